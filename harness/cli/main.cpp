@@ -1,0 +1,53 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <map>
+
+#include "command.hpp"
+#include "common/error.hpp"
+#include "common/text.hpp"
+
+namespace gradgate::cli {
+namespace {
+
+const Command* last_command = nullptr;
+
+int dispatch(int argc, char** argv) {
+  CLI::App app(
+      "Checks that splitting a training over processes, micro-batches or shards does not change what it learns.",
+      "gradgate");
+  app.set_version_flag("--version", "gradgate " GRADGATE_VERSION);
+  app.require_subcommand(1);
+
+  std::multimap<int, const Command*> commands;
+  for (const Command* command = last_command; command != nullptr; command = command->next) {
+    commands.emplace(command->position, command);
+  }
+  std::map<std::string, Action> actions;
+  for (const auto& [position, command] : commands) {
+    actions[command->name] = command->define(*app.add_subcommand(command->name, command->summary));
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  return actions.at(app.get_subcommands().front()->get_name())();
+}
+
+}  // namespace
+
+Command::Command(int position, const char* name, const char* summary, Action (*define)(CLI::App&)) noexcept
+    : position(position), name(name), summary(summary), define(define), next(std::exchange(last_command, this)) {}
+
+}  // namespace gradgate::cli
+
+int main(int argc, char** argv) {
+  try {
+    return gradgate::cli::dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "gradgate: {}\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,1 @@
+gradgate_gate_library(explain gradgate_judge)

@@ -1,0 +1,1 @@
+gradgate_gate_library(gate gradgate_scenario gradgate_launch gradgate_explain)

@@ -1,0 +1,1 @@
+gradgate_gate_library(judge gradgate_trace gradgate_reports)

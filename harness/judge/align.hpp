@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trace/log.hpp"
+
+namespace gradgate {
+
+/// One step at which both runs have a value that means the same.
+struct Pair {
+  std::int64_t step = 0;  ///< Counted from 1.
+  double reference = 0;
+  double candidate = 0;
+  float rounding = 0;  ///< Of both printed values together.
+  float band = 0;      ///< Normal variation, from several references; absolute.
+};
+
+struct AlignedSeries {
+  std::vector<Pair> pairs;
+  /// The first step that is due but that one run lacks, and how many there are. A longer logging interval, or a start
+  /// after a resume, lacks nothing; a run that stops early, runs on or has a hole does.
+  std::optional<std::int64_t> first_missing;
+  std::size_t missing = 0;
+  bool reference_lacks = false;  ///< Which run lacks `first_missing`.
+};
+
+struct Alignment {
+  std::map<std::string, AlignedSeries> series;  ///< The metrics that both runs log.
+  std::vector<std::string> notes;               ///< What was done to line the runs up.
+};
+
+struct AlignOptions {
+  std::optional<std::int64_t> first_step;
+  std::optional<std::int64_t> last_step;
+  int smooth = 1;
+};
+
+/// Lines a candidate up with one reference, or with the centre of several.
+Alignment align(const std::vector<const Log*>& references, const Log& candidate, const AlignOptions& options = {});
+
+}  // namespace gradgate

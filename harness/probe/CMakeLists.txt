@@ -1,0 +1,2 @@
+add_subdirectory(python)
+add_subdirectory(cpp)

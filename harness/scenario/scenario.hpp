@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/files.hpp"
+#include "common/vocabulary.hpp"
+#include "scenario/params.hpp"
+
+namespace gradgate {
+
+enum class Launcher : std::uint8_t { local, torchrun, mpirun, srun, none };
+
+/// Where a run's metrics are logged, and how to read them.
+struct LogSource {
+  std::string path;     ///< Absolute. Empty: a known log in `{out}`, else standard output.
+  std::string pattern;  ///< A user's regular expression for console lines.
+  std::optional<int> rank;
+  std::map<std::string, std::vector<std::string>> metrics;  ///< Metric to its names in the log.
+};
+
+/// A subject as written, with its placeholders.
+struct Subject;
+
+/// One training to run.
+struct RunSpec {
+  std::shared_ptr<const Subject> subject;
+  Params params;    ///< With the layout and derived values.
+  std::string key;  ///< Equal for two specs exactly when they do the same work.
+};
+
+/// The values of `{out}`, `{shared}` and `{port}`.
+struct Places {
+  std::string out = "{out}";
+  std::string shared = "{shared}";
+  std::string port = "{port}";
+};
+
+/// A run with every placeholder filled in.
+struct Invocation {
+  bool builtin = false;
+  Json builtin_params;  ///< Those of the built-in trainer's parameters that the cell sets.
+  std::vector<std::string> command;
+  std::vector<std::string> setup;
+  fs::path cwd;
+  std::map<std::string, std::string> env;
+  std::map<std::string, std::string> files;  ///< Name under `{out}`, to text.
+  LogSource logs;
+  Launcher launcher = Launcher::local;
+  std::vector<std::string> launcher_args;  ///< Extra words for torchrun, mpirun or srun.
+  fs::path hostfile;                       ///< For mpirun.
+  int world_size = 1;
+  int gpus = 0;  ///< For the whole run.
+  bool probe = true;
+  bool neutralize = false;  ///< The probe turns dropout off and freezes batch norm's statistics.
+  std::optional<std::int64_t> steps;
+};
+
+Invocation instantiate(const RunSpec& run, const Places& places);
+
+/// An `expect` entry.
+struct Expectation {
+  std::vector<Verdict> verdicts{Verdict::pass};
+  std::optional<std::string> metric;
+  std::optional<std::int64_t> step;
+  std::optional<double> ratio;
+  std::string why;
+};
+
+struct Cell {
+  std::string id;  ///< `name/axis=value,…`; unique in its scenario.
+  RunSpec run;
+  RunSpec reference;                      ///< Unused when there are `reference_logs`.
+  std::vector<LogSource> reference_logs;  ///< Stored runs; several give a band.
+  Expectation expectation;
+  std::optional<std::string> skip_reason;
+};
+
+/// `reference.steps` and `reference.smooth`.
+struct StepChoice {
+  std::optional<std::int64_t> first;
+  std::optional<std::int64_t> last;
+  int smooth = 1;
+};
+
+struct Scenario {
+  std::string name;
+  fs::path path;                  ///< Absolute; its folder anchors relative paths.
+  std::string text;               ///< As read, in UTF-8.
+  std::vector<std::string> axes;  ///< The parameters that the grid or `include` vary.
+  std::vector<Cell> cells;
+  std::map<std::string, Threshold> thresholds;
+  std::vector<std::string> require;    ///< Empty: the default.
+  std::optional<Precision> precision;  ///< For default thresholds, where no trace tells it.
+  StepChoice step_choice;
+  double timeout = 600;
+  double stall_timeout = 60;
+  double exit_timeout = 30;  ///< Seconds that ranks may take to leave after the last step.
+};
+
+/// What the command line changes in a scenario, as typed.
+struct Overrides {
+  std::vector<std::string> set;         ///< `k=v`: fixes a parameter, or narrows an axis to one value.
+  std::vector<std::string> thresholds;  ///< `metric=X`
+};
+
+/// Both throw InputError, with file, line and fix. `path` need not exist for `parse_scenario`.
+Scenario load_scenario(const fs::path& path, const Overrides& overrides = {});
+Scenario parse_scenario(const std::string& text, const fs::path& path, const Overrides& overrides = {});
+
+/// Keeps the cells that match any one of `filters`, each `k=v,…`. Throws InputError if no cell is left.
+void select_cells(std::vector<Scenario>& scenarios, const std::vector<std::string>& filters);
+
+/// The text of a scenario that holds only `cell`, with `changes` to its parameters and no `expect`. Its relative paths
+/// are right for a file in `folder`.
+std::string single_cell_scenario(const Scenario& scenario, const Cell& cell, const Params& changes,
+                                 const fs::path& folder);
+
+/// Parses `metric=X` words, where X is `auto`, `off` or a relative error. Throws InputError.
+std::map<std::string, Threshold> parse_thresholds(const std::vector<std::string>& words);
+
+}  // namespace gradgate

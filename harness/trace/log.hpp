@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/files.hpp"
+
+namespace gradgate {
+
+struct Point {
+  std::int64_t step = 0;
+  double value = 0;
+  float rounding = 0;       ///< How far the true value may lie from the printed one.
+  std::int32_t window = 1;  ///< The value is a mean over this many steps, ending at `step`.
+};
+
+struct Series {
+  std::string logged_as;
+  std::vector<Point> points;  ///< By increasing step, each step once.
+};
+
+/// The scalars of one run, whatever format they came in.
+struct Log {
+  std::string format;
+  std::map<std::string, Series> series;  ///< By metric name.
+  std::vector<std::string> notes;        ///< What reading did, such as dropping steps repeated after a resume.
+  std::vector<std::string> warnings;
+};
+
+struct LogOptions {
+  std::string pattern;                                      ///< A user's regular expression for console lines.
+  std::map<std::string, std::vector<std::string>> metrics;  ///< Metric to the names it may have in the log.
+};
+
+/// Reads a file or a folder, telling the format from the content. A log without metrics has no series.
+/// Throws InputError for a missing, damaged or ambiguous one.
+Log read_log(const fs::path& path, const LogOptions& options = {});
+
+/// Reads what a training printed. Unlike `read_log` it takes any bytes, and passes over what it does not know.
+Log read_console(const fs::path& path, const LogOptions& options = {});
+
+/// The best log of a known format at or below `folder`, if there is one.
+std::optional<fs::path> find_known_log(const fs::path& folder);
+
+}  // namespace gradgate

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "common/files.hpp"
+#include "reports/report.hpp"
+
+namespace gradgate {
+
+Json to_json(const CellReport& cell);
+CellReport cell_from_json(const Json& json);
+
+/// Takes `report.json` or its folder. Throws InputError.
+Report read_report(const fs::path& path);
+
+/// Writes report.json, report.html, junit.xml and summary.md into `folder`, each whole or not at all. The values of
+/// secret environment variables are masked in all of them.
+void write_outputs(const Report& report, const fs::path& folder);
+
+/// Prints the closing table and the findings; on GitHub Actions also annotations and the step summary.
+void announce(const Report& report, const fs::path& folder);
+
+/// Text that is safe for a terminal: control characters other than newline and tab are made visible.
+std::string printable(std::string_view text);
+
+/// A live bar on a terminal, and one plain line a cell elsewhere. Any thread may call it.
+class Progress {
+ public:
+  explicit Progress(std::size_t cells);
+  ~Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+
+  void started(const std::string& what);
+  void finished(const CellReport& cell);
+  void say(const std::string& line);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gradgate
