@@ -112,6 +112,10 @@ struct Overrides {
 Scenario load_scenario(const fs::path& path, const Overrides& overrides = {});
 Scenario parse_scenario(const std::string& text, const fs::path& path, const Overrides& overrides = {});
 
+/// Throws InputError if a cell that is not skipped needs a program, script, folder or stored log that does not exist.
+/// Call it after `select_cells`.
+void check_programs(const Scenario& scenario);
+
 /// Keeps the cells that match any one of `filters`, each `k=v,…`. Throws InputError if no cell is left.
 void select_cells(std::vector<Scenario>& scenarios, const std::vector<std::string>& filters);
 
@@ -119,6 +123,20 @@ void select_cells(std::vector<Scenario>& scenarios, const std::vector<std::strin
 /// are right for a file in `folder`.
 std::string single_cell_scenario(const Scenario& scenario, const Cell& cell, const Params& changes,
                                  const fs::path& folder);
+
+/// What `gradgate check` was given beside the command, as typed.
+struct CommandOptions {
+  std::vector<std::string> set;         ///< `k=v`
+  std::vector<std::string> grid;        ///< `k=v1,v2`: adds an axis, or replaces a default one.
+  std::vector<std::string> thresholds;  ///< `metric=X`
+  std::string launcher;                 ///< Empty: `none` for a command that starts its own ranks, else `local`.
+  bool neutralize = false;
+  fs::path cwd;     ///< Where the command runs. Empty: the current folder.
+  fs::path folder;  ///< Where the scenario's file lies, or would lie. Empty: `cwd`.
+};
+
+/// The text of a scenario with a small default grid over `command`, which `parse_scenario` takes. Throws InputError.
+std::string scenario_for_command(const std::vector<std::string>& command, const CommandOptions& options);
 
 /// Parses `metric=X` words, where X is `auto`, `off` or a relative error. Throws InputError.
 std::map<std::string, Threshold> parse_thresholds(const std::vector<std::string>& words);
