@@ -14,7 +14,6 @@ dependencies:
   - cli11
   - fmt
   - yaml-cpp-static=0.8
-  - yaml-cpp=0.8
   - plotly
   # The built-in trainer
   - pytorch=2.13.0=cpu*

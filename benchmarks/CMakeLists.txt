@@ -1,0 +1,12 @@
+add_custom_target(benchmarks)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} EXCLUDE_FROM_ALL ${source})
+  gradgate_compile(bench_${name})
+  target_compile_options(bench_${name} PRIVATE -O0) # They time other programs.
+  target_link_libraries(bench_${name} PRIVATE gradgate_support gradgate_options)
+  target_precompile_headers(bench_${name} REUSE_FROM gradgate_support)
+  set_target_properties(bench_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+  add_dependencies(benchmarks bench_${name})
+endforeach()

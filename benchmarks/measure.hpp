@@ -1,0 +1,49 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "common/text.hpp"
+#include "support/sandbox.hpp"
+
+namespace gradgate::bench {
+
+struct Measurement {
+  double seconds = 0;
+  double peak_megabytes = 0;  ///< Of the largest single process that the command started and waited for.
+};
+
+/// Runs a command in the sandbox. Throws unless it exits with `expected`: a failed run is no measurement.
+inline Measurement measure(const testing::Sandbox& sandbox, const std::vector<std::string>& command,
+                           const std::map<std::string, std::string>& env = {}, int expected = 0) {
+  std::fflush(nullptr);
+  const auto start = std::chrono::steady_clock::now();
+  const pid_t child = ::fork();  // A process of its own, so that its peak is this command's alone.
+  if (child == 0) {
+    const auto finished = sandbox.run(command, env);
+    if (finished.status != expected) fmt::print(stderr, "{}", finished.output);
+    std::_Exit(finished.status == expected ? 0 : 1);
+  }
+  int status = 0;
+  rusage usage{};
+  if (::wait4(child, &status, 0, &usage) < 0 || status != 0) throw std::runtime_error("failed: " + shell_join(command));
+  return {std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+          static_cast<double>(usage.ru_maxrss) / 1024};
+}
+
+inline double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+}  // namespace gradgate::bench
