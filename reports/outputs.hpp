@@ -5,12 +5,18 @@
 #include <string>
 
 #include "common/files.hpp"
+#include "reports/escape.hpp"
 #include "reports/report.hpp"
+#include "reports/secrets.hpp"
 
 namespace gradgate {
 
+/// Masks nothing: pass `without_secrets(cell)` for what goes into a file. `cell_from_json` throws InputError.
 Json to_json(const CellReport& cell);
 CellReport cell_from_json(const Json& json);
+
+/// The text of `report.json`, with one line a cell.
+std::string report_json(const Report& report);
 
 /// Takes `report.json` or its folder. Throws InputError.
 Report read_report(const fs::path& path);
@@ -22,10 +28,7 @@ void write_outputs(const Report& report, const fs::path& folder);
 /// Prints the closing table and the findings; on GitHub Actions also annotations and the step summary.
 void announce(const Report& report, const fs::path& folder);
 
-/// Text that is safe for a terminal: control characters other than newline and tab are made visible.
-std::string printable(std::string_view text);
-
-/// A live bar on a terminal, and one plain line a cell elsewhere. Any thread may call it.
+/// A live bar on a terminal, and one plain line a cell elsewhere, on standard error. Any thread may call it.
 class Progress {
  public:
   explicit Progress(std::size_t cells);

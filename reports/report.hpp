@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -149,5 +150,13 @@ void settle(Report& report);
 
 /// 0, 1 or 3.
 int exit_status(const Report& report);
+
+/// What a cell means for the gate, from the best to the worst. A control that failed as it should is `caught`.
+enum class Standing : std::uint8_t { skipped, passed, caught, unjudged, failed };
+inline constexpr std::array<std::string_view, 5> standing_names{"skipped", "passed", "caught", "unjudged", "failed"};
+Standing standing_of(const CellReport& cell, bool strict);
+
+/// The scenarios in which every split layout was skipped, so that nothing was gated.
+std::vector<std::string> ungated_scenarios(const Report& report);
 
 }  // namespace gradgate
