@@ -1,0 +1,111 @@
+"""DeepSpeed, which clips inside its own optimizer and keeps gradients, and at stage 3 parameters, in flat fragments."""
+
+from __future__ import annotations
+
+import weakref
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradgate._adapters.pytorch import UPDATE
+from gradgate._probe.hooks import Watch, watch
+from gradgate._probe.sketch import DTYPES, Piece
+from gradgate._probe.training import training
+from gradgate._probe.weights import Weight, pieces_of, resolvers
+
+_engines: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+class _Fragmented(Weight):
+    """Stages 1 and 2: the parameter is whole, and this rank has the reduced gradient of one range of it, or none."""
+
+    tensor: Any
+
+    def gradients(self) -> list[Piece]:
+        mapping = self.tensor._hp_mapping
+        if mapping is None:
+            return []
+        place = mapping.lp_fragment_address
+        data = mapping.get_lp_grad_fragment(self.tensor._index_in_param_group).detach().reshape(-1)
+        if data.numel() == self.tensor.numel():
+            data = data.narrow(0, place.start, place.numel)
+        return [Piece(data, tuple(self.tensor.shape), begin=place.start)]
+
+
+class _Partitioned(Weight):
+    """Stage 3: each rank has an equal, padded range of the parameter and of its gradient."""
+
+    tensor: Any
+
+    def _placed(self, data: Tensor) -> list[Piece]:
+        length = self.tensor.ds_tensor.ds_numel
+        begin = length * torch.distributed.get_rank(self.tensor.ds_process_group)
+        count = min(length, self.tensor.ds_numel - begin)
+        if count <= 0 or data.dtype not in DTYPES:
+            return []
+        return [Piece(data.detach().narrow(0, 0, count), tuple(self.tensor.ds_shape), begin=begin)]
+
+    def values(self) -> list[Piece]:
+        return self._placed(self.tensor.ds_tensor)
+
+    def gradients(self) -> list[Piece]:
+        for engine in _engines:
+            optimizer = engine.optimizer
+            if self.tensor.requires_grad and optimizer.get_param_id(self.tensor) in optimizer.grad_position:
+                return self._placed(optimizer.get_local_fp32_grad_for_param(self.tensor))
+        return []
+
+    def copies(self) -> list[Piece]:
+        return self.values() + pieces_of(self.tensor)  # A small parameter stays gathered.
+
+
+def _resolve(module: torch.nn.Module) -> dict[str, Weight | None]:
+    found: dict[str, Weight | None] = {}
+    for name, tensor in vars(module).get("_parameters", {}).items():
+        if tensor is not None and hasattr(tensor, "ds_tensor"):
+            found[name] = _Partitioned(tensor)
+        elif tensor is not None and hasattr(tensor, "_hp_mapping"):
+            found[name] = _Fragmented(tensor)
+    return found
+
+
+def _model_tensors(optimizer: Any) -> list[Tensor]:
+    """The optimizer's `param_groups` hold flat master copies. These are the model's own parameters."""
+    name = next(name for name in ("bit16_groups", "bf16_groups", "fp16_groups") if hasattr(optimizer, name))
+    return [tensor for group in getattr(optimizer, name) for tensor in group]
+
+
+def _new_engine(engine: Any, *_: Any, **__: Any) -> Watch:
+    yield None
+    if hasattr(engine.optimizer, "refresh_fp32_params"):
+        _engines.add(engine)
+        training.remove_optimizer(engine.basic_optimizer)
+        training.add_optimizer(engine.optimizer, _model_tensors)
+
+
+def _refresh_master_weights() -> None:
+    for engine in _engines:
+        engine.optimizer.refresh_fp32_params()
+
+
+def _backward(engine: Any, *_: Any, **__: Any) -> Watch:
+    training.loss_scale = float(getattr(engine.optimizer, "loss_scale", 1.0))
+    yield None
+
+
+def _update(engine: Any, *_: Any, **__: Any) -> Watch:
+    training.before_update(engine.optimizer)
+    yield None
+    if engine.gradient_clipping() > 0 and (norm := engine.get_global_grad_norm()) is not None:
+        training.clipped_from(norm)
+    training.after_update(skipped=bool(getattr(engine.optimizer, "overflow", False)))
+
+
+def install(engine: ModuleType) -> None:
+    resolvers.append(_resolve)
+    training.after_nudge.append(_refresh_master_weights)
+    watch(engine.DeepSpeedEngine, "__init__", _new_engine)
+    watch(engine.DeepSpeedEngine, "backward", _backward)
+    watch(engine.DeepSpeedEngine, "_take_model_step", _update, UPDATE)

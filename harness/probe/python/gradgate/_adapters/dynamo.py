@@ -1,0 +1,14 @@
+"""torch.compile. It must not compile the probe's wrappers, or all models would share one cache of graphs."""
+
+from __future__ import annotations
+
+from types import CodeType, ModuleType
+
+from gradgate._probe import collectives, hooks
+
+
+def install(dynamo: ModuleType) -> None:
+    makers = (hooks.watched, collectives.kernel)
+    wrappers = [code for maker in makers for code in maker.__code__.co_consts if isinstance(code, CodeType)]
+    for code in (hooks.guarded.__code__, *wrappers):
+        dynamo.eval_frame.skip_code(code)

@@ -1,0 +1,122 @@
+"""Finds the user's models, and names their parameters as they are named without any wrapper."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+
+from torch import Tensor
+from torch.nn import Module
+
+from gradgate._probe.weights import Weight, resolvers
+
+# Where DDP, DeepSpeed, FSDP, activation checkpointing, torch.compile and Lightning Fabric keep what they wrap.
+_WRAPPED = {"module", "_fsdp_wrapped_module", "_checkpoint_wrapped_module", "_orig_mod", "_forward_module"}
+
+
+def _children(module: Module) -> dict[str, Module]:
+    return {name: child for name, child in vars(module).get("_modules", {}).items() if child is not None}
+
+
+def unwrapped(module: Module) -> Module:
+    children = _children(module)
+    inner = [child for name, child in children.items() if name in _WRAPPED]
+    if inner and ("module" not in children or (len(children) == 1 and not module._parameters)):
+        return unwrapped(inner[0])
+    return module
+
+
+def named_modules(root: Module, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Module]]:
+    """Each module once, with the prefix of its parameters' names."""
+    seen = set() if seen is None else seen
+    module = unwrapped(root)
+    if id(module) not in seen:
+        seen.add(id(module))
+        yield prefix, module
+        for name, child in _children(module).items():
+            yield from named_modules(child, f"{prefix}{name}.", seen)
+
+
+def named_weights(root: Module) -> dict[str, Weight]:
+    """A tied weight appears once, under its first name."""
+    weights: dict[str, Weight] = {}
+    seen: set[int] = set()
+    for prefix, module in named_modules(root):
+        tensors = vars(module).get("_parameters", {})
+        own = {name: None if tensor is None else Weight(tensor) for name, tensor in tensors.items()}
+        for resolve in resolvers:
+            own.update(resolve(module))
+        for name, weight in own.items():
+            if weight is not None and weight.identity not in seen:
+                seen.add(weight.identity)
+                weights[prefix + name] = weight
+    return weights
+
+
+def class_name(module: Module) -> str:
+    kind = type(module)
+    if kind.__bases__[0].__name__ == "FSDPModule":  # FSDP2 gives the module a class of its own.
+        kind = kind.__bases__[-1]
+    return kind.__name__
+
+
+def _outermost(called: Module | None) -> list[Module]:
+    """The modules that are part of no other. A script may call a method of its model, so the call does not tell."""
+    modules = [item for item in gc.get_objects() if issubclass(type(item), Module)]
+    modules = [unwrapped(module) for module in ([called] if called is not None else []) + modules]
+    parts = {id(unwrapped(child)) for module in modules for child in _children(module).values()}
+    return list({id(module): module for module in modules if id(module) not in parts}.values())
+
+
+def find_models(held: list[Tensor], called: Module | None) -> list[Module]:
+    """The models that own the tensors that optimizers hold, in the order of those tensors."""
+    if called is None or not any(module is unwrapped(called) for module in _outermost(called)):
+        gc.collect()  # A discarded parent must not decide the names.
+    places = {id(tensor): place for place, tensor in enumerate(held)}
+    found = []
+    for module in _outermost(called):
+        own = [places.pop(id(w.tensor)) for w in named_weights(module).values() if id(w.tensor) in places]
+        if own:
+            found.append((min(own), module))
+    return [module for _, module in sorted(found, key=lambda item: item[0])]
+
+
+class Inventory:
+    """The weights that the trace follows, by name."""
+
+    def __init__(self) -> None:
+        self.models: list[tuple[str, Module]] = []  # Each with the prefix of its names.
+        self.weights: dict[str, Weight] = {}
+        self.tensors: set[int] = set()
+        self._loose = 0
+
+    def add_models(self, models: list[Module]) -> dict[str, Weight]:
+        """One model keeps its own names. With several, each name starts with its model's class."""
+        added: dict[str, Weight] = {}
+        for model in models:
+            prefix = next((prefix for prefix, known in self.models if known is model), None)
+            if prefix is None:
+                twins = sum(class_name(known) == class_name(model) for _, known in self.models)
+                prefix = f"{class_name(model)}{f'#{twins + 1}' if twins else ''}."
+                prefix = prefix if self.models or len(models) > 1 else ""
+                self.models.append((prefix, model))
+            named = {prefix + name: weight for name, weight in named_weights(model).items()}
+            added.update(self._add(named))
+        return added
+
+    def add_loose(self, tensors: list[Tensor]) -> dict[str, Weight]:
+        """Tensors that belong to no module are numbered in the optimizer's order."""
+        first, self._loose = self._loose, self._loose + len(tensors)
+        return self._add({f"parameter#{first + n + 1}": Weight(tensor) for n, tensor in enumerate(tensors)})
+
+    def _add(self, named: dict[str, Weight]) -> dict[str, Weight]:
+        new = {name: weight for name, weight in named.items() if id(weight.tensor) not in self.tensors}
+        first_seen = {name: weight for name, weight in new.items() if name not in self.weights}
+        self.weights.update(new)
+        self.tensors = {id(weight.tensor) for weight in self.weights.values()}
+        return first_seen
+
+    def modules(self) -> Iterator[tuple[str, Module]]:
+        for prefix, model in self.models:
+            for name, module in named_modules(model, prefix):
+                yield name.rstrip(".") or class_name(module), module

@@ -1,0 +1,43 @@
+"""Fingerprints of the rows of a batch, which do not depend on the batch or on its padding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import torch
+from torch import Tensor
+
+from gradgate._probe.sketch import checksum
+from gradgate._probe.weights import local_part
+
+
+def _tensors(value: object, name: object = None, depth: int = 0) -> Iterator[tuple[object, Tensor]]:
+    if isinstance(value, Tensor):
+        if value.layout == torch.strided and not (value.is_nested or value.is_meta) and value.dim() and value.numel():
+            yield name, value
+    elif depth < 4 and isinstance(value, (Mapping, list, tuple)):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _tensors(item, key, depth + 1)
+
+
+def fingerprints(inputs: object, padding: set[int]) -> list[str]:
+    """Rows are those of `input_ids`, or else of the first tensor. `padding` holds the tokens that may pad a row."""
+    found = list(_tensors(inputs))
+    named = dict(found)
+    batch = named.get("input_ids", found[0][1] if found else None)
+    if batch is None or batch.grad_fn is not None:  # What a model has computed is not a sample.
+        return []
+    rows = local_part(batch).cpu()
+    rows = rows.reshape(len(rows), -1)
+    mask = named.get("attention_mask")
+    if mask is not None and mask.shape == batch.shape:
+        real = local_part(mask).cpu().reshape(rows.shape) != 0
+    else:
+        real = rows != 0
+        for token in () if rows.is_floating_point() or rows.shape[1] == 1 else padding:
+            real &= rows != token
+    # Padding is only at the ends: a zero between two other values counts.
+    inside = (real.cumsum(1) > 0) & (real.flip(1).cumsum(1) > 0).flip(1)
+    rows = rows.float() if rows.is_floating_point() else rows
+    kept = (row[keep] for row, keep in zip(rows, inside))
+    return [f"{len(row):x}-{checksum(row):08x}" for row in kept if len(row)]

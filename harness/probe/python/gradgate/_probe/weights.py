@@ -1,0 +1,96 @@
+"""One of the user's parameters, and the pieces of it and of its gradient that this rank holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradgate._probe.sketch import DTYPES, Piece, nudged
+from gradgate._trace import CannotProbeError
+
+
+def _shard_of(tensor: Any) -> list[Piece]:
+    """A DTensor's local part, placed without asking any other rank."""
+    mesh, shape = tensor.device_mesh, tuple(tensor.shape)
+    coordinate = mesh.get_coordinate()
+    if coordinate is None:
+        return []
+    offset, size = [0] * len(shape), list(shape)
+    partial, scale = None, 1.0
+    # A strided shard is how FSDP splits again what tensor parallelism has split, so it comes last.
+    for axis, placement in sorted(enumerate(tensor.placements), key=lambda item: hasattr(item[1], "split_factor")):
+        parts, index = mesh.size(axis), coordinate[axis]
+        if placement.is_partial():
+            if placement.reduce_op not in ("sum", "avg"):
+                raise CannotProbeError(f"a DTensor placed as {placement} is not a sum of its parts")
+            partial = (partial or 0) * parts + index
+            scale /= parts if placement.reduce_op == "avg" else 1
+        elif not placement.is_replicate():
+            length = size[placement.dim]
+            chunk = -(-length // parts)
+            offset[placement.dim] += min(index * chunk, length)
+            size[placement.dim] = max(0, min(chunk, length - index * chunk))
+    local = local_part(tensor)
+    return [Piece(local, shape, (tuple(offset), tuple(size)), partial=partial, scale=scale)] if local.numel() else []
+
+
+def local_part(tensor: Any) -> Tensor:
+    local = getattr(tensor, "_local_tensor", tensor)
+    if hasattr(local, "trigger_wait"):  # The result of a collective that the training has already started.
+        local = local.trigger_wait()
+    result: Tensor = local.detach()
+    return result
+
+
+def pieces_of(tensor: Tensor | None) -> list[Piece]:
+    if tensor is None or tensor.numel() == 0 or tensor.is_meta:
+        return []
+    if hasattr(tensor, "device_mesh"):
+        return _shard_of(tensor)
+    data = local_part(tensor)
+    if data.layout != torch.strided:
+        data = data.to_dense()
+    if data.is_complex():
+        data = torch.view_as_real(data.resolve_conj())
+    return [Piece(data, tuple(data.shape))] if data.dtype in DTYPES else []
+
+
+def scalar_of(value: Any) -> Tensor | None:
+    """A number that this rank knows by itself, as a tensor: reading it at once would stall a GPU."""
+    if not isinstance(value, Tensor):
+        return None if value is None else torch.tensor(float(value), dtype=torch.float64, device="cpu")
+    if value.numel() != 1 or not all(placement.is_replicate() for placement in getattr(value, "placements", ())):
+        return None
+    return local_part(value).clone()
+
+
+class Weight:
+    """A plain parameter or a DTensor. Frameworks that keep the data elsewhere have subclasses."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor  # What an optimizer holds, to update this weight.
+        self.identity = id(tensor)  # Tied weights have the same.
+
+    def values(self) -> list[Piece]:
+        return pieces_of(self.tensor)
+
+    def gradients(self) -> list[Piece]:
+        return pieces_of(self.tensor.grad)
+
+    def copies(self) -> list[Piece]:
+        """Every place that the next forward pass may read the weight from."""
+        return self.values()
+
+    def nudge(self, size: float, seed: int) -> None:
+        copies = self.copies()
+        for piece, data in [(piece, nudged(piece, size, seed)) for piece in copies]:  # Copies may share their memory.
+            piece.data.data.copy_(data)
+
+
+# Each is given a module, and returns by their names those of its own parameters that its framework has taken over.
+# None hides a parameter that the framework added.
+Resolver = Callable[[torch.nn.Module], dict[str, "Weight | None"]]
+resolvers: list[Resolver] = []

@@ -1,0 +1,135 @@
+"""The probe's life in one process: its start, the training's failure, and the end. Needs no torch."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from importlib import import_module
+from typing import Any, NoReturn
+
+from gradgate._imports import when_imported
+from gradgate._trace import trace
+
+# The module to wait for, and the adapter whose `install` is then given that module.
+_ADAPTERS = {
+    "torch": "pytorch",
+    "torch._dynamo": "dynamo",
+    "torch.distributed.fsdp.fully_sharded_data_parallel": "fsdp1",
+    "torch.distributed.fsdp._fully_shard._fsdp_param": "fsdp2",
+    "torch.distributed._composable.fsdp._fsdp_param": "fsdp2",
+    "deepspeed.runtime.engine": "deepspeed",
+    "lightning.pytorch.strategies.strategy": "lightning",
+    "pytorch_lightning.strategies.strategy": "lightning",
+}
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.stopped = False
+        self.failing_since: float | None = None
+        self.thread = threading.main_thread()
+        self.last_words: Callable[[], None] = lambda: None
+
+
+session = _Session()
+
+
+def _install(module: str) -> None:
+    try:
+        import_module(f"gradgate._adapters.{_ADAPTERS[module]}").install(sys.modules[module])
+    except Exception as error:
+        trace.fail_with(error)
+
+
+@cache
+def watch_imports() -> None:
+    """Hooks each framework as it is imported. The hooks do nothing before `start`."""
+    for module in _ADAPTERS:
+        when_imported(module, partial(_install, module))
+    when_imported("multiprocessing.process", _watch_child_processes)
+    os.register_at_fork(after_in_child=_after_fork)
+    atexit.register(_at_exit)  # The first to be registered is the last to run.
+
+
+def start() -> None:
+    trace.folder = os.path.abspath(os.environ["GRADGATE_TRACE"])
+    trace.active = True
+
+
+def join(place: tuple[int, int] | None = None) -> None:
+    """Declares this process a rank of the training."""
+    if trace.is_open:
+        return
+    trace.open(place)
+    # Unlike `atexit`, this runs before Python waits for other threads, which is where a slow exit often hangs.
+    if threading.main_thread().is_alive():
+        threading._register_atexit(_after_main)  # type: ignore[attr-defined]
+
+
+def stop() -> NoReturn:
+    """Ends a training that has done the steps that the gate asked for."""
+    finish(None)
+    session.stopped = True
+    raise SystemExit(0)
+
+
+def finish(error: BaseException | None) -> None:
+    if not (trace.active and trace.is_open):
+        return
+    try:
+        if error is None:
+            session.last_words()
+            trace.write("end")
+        else:
+            import traceback
+
+            message = "".join(traceback.format_exception_only(type(error), error)).strip()
+            trace.write("error", message=message, time=session.failing_since or time.time())
+    except Exception as failure:
+        trace.fail_with(failure)
+    trace.active = False
+
+
+def _after_main() -> None:
+    if session.thread is threading.main_thread() or not session.thread.is_alive():
+        finish(getattr(sys, "last_value", None))  # Python keeps the uncaught exception there, whatever hook printed it.
+
+
+def _at_exit() -> None:
+    finish(getattr(sys, "last_value", None))
+    if session.stopped and not os.environ.get("GRADGATE_PDB"):
+        # The script never reached its own clean-up, and a process group that is left to the interpreter can abort.
+        from gradgate._exit import leave
+
+        leave(0)
+
+
+def _after_fork() -> None:
+    if trace.is_open:  # The child of a rank loads data or saves a checkpoint.
+        trace.active = session.stopped = False
+    session.thread = threading.main_thread()
+
+
+def _watch_child_processes() -> None:
+    """A child of `multiprocessing` catches its own exception, and may leave without running exit handlers."""
+    process = sys.modules["multiprocessing.process"].BaseProcess
+    run = process.run
+
+    @wraps(run)
+    def run_and_finish(self: Any) -> None:
+        try:
+            run(self)
+        except SystemExit as leaving:
+            finish(leaving.__context__ if leaving.code else None)  # torch's `spawn` turns an exception into exit 1.
+            raise
+        except BaseException as error:
+            finish(error)
+            raise
+        finish(None)
+
+    process.run = run_and_finish

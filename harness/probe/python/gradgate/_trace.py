@@ -1,0 +1,122 @@
+"""This process's file of the trace (docs/trace-format.md)."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+Record = dict[str, Any]
+
+# How torchrun, Open MPI and Slurm tell a process its rank and the number of ranks.
+_LAUNCHERS = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+)
+
+
+def launched_as() -> tuple[int, int] | None:
+    for rank, size in _LAUNCHERS:
+        if os.environ.get(rank, "").isdigit() and os.environ.get(size, "").isdigit():
+            return int(os.environ[rank]), int(os.environ[size])
+    return None
+
+
+def number(value: float) -> float | str:
+    """JSON has no NaN and no infinity."""
+    return value if value - value == 0 else str(value)
+
+
+class Trace:
+    """Holds records back until the process shows that it trains, so that launchers and helpers leave no file."""
+
+    def __init__(self) -> None:
+        self.folder = ""
+        self.active = False
+        self.failure = ""
+        self._file: int | None = None
+        self._held: list[Record] = []
+        self._facts: Record = {}
+
+    @property
+    def is_open(self) -> bool:
+        return self._file is not None
+
+    def open(self, place: tuple[int, int] | None = None) -> None:
+        """Claims the file of the rank in `place`, a rank and a world size, or else of the rank it was launched as."""
+        if self.is_open:
+            return
+        rank, world_size = place or launched_as() or (0, 1)
+        os.makedirs(self.folder, exist_ok=True)
+        path = os.path.join(self.folder, f"rank-{rank}.jsonl")
+        try:
+            self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o666)
+        except FileExistsError:
+            self._file = os.open(path, os.O_WRONLY | os.O_APPEND)
+            self.fail(f"two processes trained as rank {rank}; the command must run one training, in one process group")
+            return
+        header: Record = {"type": "header", "format": "gradgate-trace", "version": 1}
+        header.update(rank=rank, world_size=world_size, pid=os.getpid())
+        if not os.environ.get("GRADGATE_PDB"):
+            header["stack_signal"] = self._dump_stacks_on_signal(rank)
+        held, self._held = self._held, []
+        self.write_all([header, *held])
+
+    def _dump_stacks_on_signal(self, rank: int) -> int:
+        import faulthandler
+        import signal
+
+        chosen = signal.SIGRTMIN + 7  # Trainers and schedulers use SIGUSR1 and SIGUSR2.
+        path = os.path.join(self.folder, f"stack-{rank}.txt")
+        faulthandler.register(chosen, os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666))
+        return chosen
+
+    def write_all(self, records: Iterable[Record]) -> None:
+        import json
+
+        if not self.active:
+            return
+        if self._file is None:
+            self._held.extend(records)
+            return
+        data = "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records).encode()
+        while data:
+            data = data[os.write(self._file, data) :]
+
+    def write(self, type_: str, **fields: object) -> None:
+        self.write_all([{"type": type_, **fields}])
+
+    def scalar(self, step: int, name: str, value: float) -> None:
+        self.write("scalar", step=step, name=name, value=number(value))
+
+    def fact(self, name: str, value: object) -> None:
+        if self._facts.get(name) != value:
+            self._facts[name] = value
+            self.write("fact", name=name, value=value)
+
+    def fail(self, message: str) -> None:
+        """Reports the probe's own failure and turns the probe off. The training goes on."""
+        self.failure = self.failure or message
+        if not self.active:
+            return
+        try:
+            self.open()
+            self.write("probe_error", message=message)
+        except OSError as error:
+            os.write(2, f"gradgate: the probe cannot write its trace ({error}): {message}\n".encode())
+        self.active = False
+
+    def fail_with(self, error: Exception) -> None:
+        import traceback
+
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{os.path.basename(place.filename)}:{place.lineno}"
+        self.fail(str(error) if isinstance(error, CannotProbeError) else f"{type(error).__name__}: {error} ({where})")
+
+
+class CannotProbeError(Exception):
+    """The training does something that the probe knows it cannot record."""
+
+
+trace = Trace()

@@ -1,0 +1,1 @@
+"""The fork server of docs/warm-start.md."""

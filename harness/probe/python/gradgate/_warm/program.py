@@ -1,0 +1,166 @@
+"""What `python ARG…` would run, and which installed libraries it is sure to import, found without running it."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+
+from gradgate._imports import is_installed
+
+
+class NeedsColdStartError(Exception):
+    """A forked rank might not behave as a fresh one. The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Program:
+    script: str | None
+    module: str | None
+    arguments: list[str]
+
+    @staticmethod
+    def parse(words: Sequence[str]) -> Program:
+        first, rest = (words[0], list(words[1:])) if words else ("-", [])
+        if first == "-u" and os.environ.get("PYTHONUNBUFFERED"):
+            return Program.parse(rest)
+        if first == "-m" and rest:
+            return Program(None, rest[0], rest[1:])
+        if first.startswith("-"):
+            raise NeedsColdStartError(f"python is given {first}")
+        return Program(first, None, rest)
+
+    def folder(self) -> list[str]:
+        """What Python puts first on `sys.path`."""
+        if getattr(sys.flags, "safe_path", False):
+            return []
+        return [os.getcwd() if self.script is None else os.path.dirname(os.path.realpath(self.script))]
+
+
+@dataclass(frozen=True)
+class Import:
+    module: str
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A constant that the program puts in the environment, which a library imported after it may read."""
+
+    name: str
+    value: str
+    is_default: bool
+
+
+_CHANGES_IMPORTS = ("environ.update", "environ.pop", "environ.setdefault", "putenv", "load_dotenv", "path.insert")
+
+
+def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Those that run whatever the arguments are. Importing more than the program does could change what it does."""
+    for statement in body:
+        is_main = isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
+        if is_main or isinstance(statement, (ast.Try, ast.With)):
+            yield from _statements(statement.body)  # type: ignore[attr-defined]
+        else:
+            yield statement
+
+
+def _setting(statement: ast.stmt) -> Setting | None:
+    if isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], ast.Subscript):
+        owner, parts, is_default = ast.unparse(target.value) + ".set", [target.slice, statement.value], False
+    elif isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+        owner, parts, is_default = ast.unparse(call.func), call.args, True
+    else:
+        return None
+    texts = [part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str)]
+    if owner in ("os.environ.set", "os.environ.setdefault") and len(texts) == 2:
+        return Setting(texts[0], texts[1], is_default)
+    return None
+
+
+class _Scan:
+    """Follows the user's own modules in the order in which they would run."""
+
+    def __init__(self, own_package: str | None) -> None:
+        self.steps: list[Import | Setting] = []
+        self._own_package = own_package
+        self._seen: set[str] = set()
+        self._changing_functions: set[str] = set()
+        self._ended = False
+
+    def _changes_imports(self, statement: ast.stmt) -> bool:
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Call):
+                called = ast.unparse(node.func)
+                if called.endswith(_CHANGES_IMPORTS) or called.rpartition(".")[2] in self._changing_functions:
+                    return True
+            elif isinstance(node, (ast.Subscript, ast.Attribute)) and not isinstance(node.ctx, ast.Load):
+                if ast.unparse(node).startswith(("os.environ", "environ", "sys.path", "sys.modules")):
+                    return True
+        return False
+
+    def file(self, path: str, package: str) -> None:
+        if path in self._seen:
+            return
+        self._seen.add(path)
+        with open(path, "rb") as source:
+            tree = ast.parse(source.read(), path)
+        for statement in _statements(tree.body):
+            if self._ended:
+                return
+            if isinstance(statement, ast.Import):
+                for alias in statement.names:
+                    self.module(alias.name)
+            elif isinstance(statement, ast.ImportFrom):
+                parents = package.split(".")[: len(package.split(".")) + 1 - statement.level] if statement.level else []
+                name = ".".join(filter(None, [*parents, statement.module]))
+                self.module(name, tuple(alias.name for alias in statement.names))
+            elif setting := _setting(statement):
+                self.steps.append(setting)
+            elif self._changes_imports(statement):
+                if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
+                    self._changing_functions.add(statement.name)
+                else:  # From here on, what an import finds or reads is known only when the program runs.
+                    self._ended = True
+
+    def module(self, name: str, names: tuple[str, ...] = ()) -> None:
+        top, *below = name.split(".")
+        spec = find_spec(top) if top and top != "__main__" and not self._ended else None
+        if spec is None:
+            return
+        places = [spec.origin] if spec.has_location and spec.origin else list(spec.submodule_search_locations or ())
+        if top != self._own_package and all(map(is_installed, places)):
+            self.steps.append(Import(name, names))
+            return
+        self._source(spec, top)
+        for depth in range(len(below)):
+            spec = self._child(spec, ".".join([top, *below[: depth + 1]]))
+        for child in names:
+            self._child(spec, f"{name}.{child}")
+
+    def _child(self, parent: ModuleSpec | None, name: str) -> ModuleSpec | None:
+        if parent is None or parent.submodule_search_locations is None:
+            return None
+        spec = PathFinder.find_spec(name.rpartition(".")[2], list(parent.submodule_search_locations))
+        if spec is not None:
+            self._source(spec, name)
+        return spec
+
+    def _source(self, spec: ModuleSpec, name: str) -> None:
+        if spec.origin and spec.origin.endswith(".py"):
+            self.file(spec.origin, name if spec.submodule_search_locations is not None else name.rpartition(".")[0])
+
+
+def first_steps(program: Program) -> list[Import | Setting]:
+    scan = _Scan(program.module.partition(".")[0] if program.module else None)
+    if program.module is not None:
+        scan.module(program.module, ("__main__",))
+    elif program.script is not None:
+        if not os.path.isfile(program.script):
+            raise NeedsColdStartError(f"{program.script} is not a file")
+        scan.file(program.script, "")
+    return scan.steps

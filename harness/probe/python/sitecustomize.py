@@ -1,0 +1,28 @@
+"""Starts the probe in an interpreter that the gate launched, then runs the `sitecustomize` that this one hides."""
+
+import os
+import sys
+
+
+def _run_hidden_sitecustomize() -> None:
+    from importlib.machinery import PathFinder
+
+    # Only later entries count, so that two copies of this file cannot call each other for ever.
+    folders = [os.path.realpath(entry) for entry in sys.path]
+    here = os.path.realpath(os.path.dirname(__file__))
+    later = folders[folders.index(here) :] if here in folders else folders
+    spec = PathFinder.find_spec("sitecustomize", [folder for folder in later if folder != here])
+    if spec is not None and spec.loader is not None:
+        from importlib.util import module_from_spec
+
+        module = sys.modules["sitecustomize"] = module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if os.environ.get("GRADGATE_TRACE"):
+    from gradgate import _session
+
+    _session.watch_imports()
+    _session.start()
+
+_run_hidden_sitecustomize()
