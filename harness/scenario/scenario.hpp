@@ -14,6 +14,8 @@
 namespace gradgate {
 
 enum class Launcher : std::uint8_t { local, torchrun, mpirun, srun, none };
+inline constexpr std::array<std::string_view, 5> launcher_names{"local", "torchrun", "mpirun", "srun", "none"};
+constexpr std::string_view name_of(Launcher launcher) { return launcher_names[static_cast<std::size_t>(launcher)]; }
 
 /// Where a run's metrics are logged, and how to read them.
 struct LogSource {
@@ -116,7 +118,8 @@ Scenario parse_scenario(const std::string& text, const fs::path& path, const Ove
 /// Call it after `select_cells`.
 void check_programs(const Scenario& scenario);
 
-/// Keeps the cells that match any one of `filters`, each `k=v,…`. Throws InputError if no cell is left.
+/// Keeps the cells that match any one of `filters`, each `k=v,…` or a cell's id, and the scenarios that have some.
+/// Throws InputError for a filter that selects no cell, and for two scenarios of one name.
 void select_cells(std::vector<Scenario>& scenarios, const std::vector<std::string>& filters);
 
 /// The text of a scenario that holds only `cell`, with `changes` to its parameters and no `expect`. Its relative paths

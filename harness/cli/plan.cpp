@@ -1,0 +1,51 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <memory>
+
+#include "command.hpp"
+#include "scenario/plan.hpp"
+
+namespace gradgate::cli {
+namespace {
+
+struct PlanOptions {
+  std::vector<std::string> files;
+  std::vector<std::string> only;
+  Overrides overrides;
+  bool json = false;
+};
+
+int show_plan(const PlanOptions& options) {
+  std::vector<Scenario> scenarios;
+  scenarios.reserve(options.files.size());
+  for (const std::string& file : options.files) scenarios.push_back(load_scenario(file, options.overrides));
+  select_cells(scenarios, options.only);
+  for (const Scenario& scenario : scenarios) check_programs(scenario);
+  const Json plan = plan_json(scenarios, [](const Invocation& run) { return run.command; });
+  fmt::print("{}", options.json ? dump_json(plan, 2) + "\n" : plan_text(plan));
+  return 0;
+}
+
+Action define_plan(CLI::App& app) {
+  const auto options = std::make_shared<PlanOptions>();
+  app.add_option("scenario", options->files, "Scenario files")->required();
+  app.add_option("--only", options->only, "Keep the cells with these values, or with this id")
+      ->type_name("K=V,…")
+      ->allow_extra_args(false);
+  app.add_option("--set", options->overrides.set, "Fix a parameter, or narrow an axis to one value")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
+  app.add_flag("--json", options->json, "Print the plan as JSON");
+  app.footer(
+      "Examples:\n"
+      "  gradgate plan scenario.yaml\n"
+      "  gradgate plan scenario.yaml --only world_size=2,loss=custom --set steps=3");
+  return [options] { return show_plan(*options); };
+}
+
+const Command plan_command(30, "plan", "Validate scenarios, and list their cells, references and commands",
+                           define_plan);
+
+}  // namespace
+}  // namespace gradgate::cli

@@ -1,0 +1,100 @@
+#include <fmt/format.h>
+
+#include "common/text.hpp"
+#include "options/builtin.hpp"
+#include "scenario/placeholders.hpp"
+#include "scenario/subject.hpp"
+
+namespace gradgate {
+namespace {
+
+Invocation invocation_in(const fs::path& folder, const Subject& subject, const Params& given, const Places& places) {
+  const Params params = with_defaults(given, subject.builtin);
+  const auto add_words = [&](Names& words, const std::vector<Node>& texts) {
+    for (const Node& text : texts) words.push_back(fill(text.text, params, places));
+  };
+  const auto add_entries = [&](std::map<std::string, std::string>& entries, const std::vector<Node>& texts) {
+    for (const Node& text : texts) entries[text.key] = fill(text.text, params, places);
+  };
+
+  Invocation run{.builtin = subject.builtin,
+                 .cwd = anchored_path(subject.cwd.text, params, places, folder),
+                 .logs = subject.logs.source,
+                 .launcher = subject.launcher,
+                 .world_size = static_cast<int>(params.integer("world_size", 1)),
+                 .probe = subject.probe,
+                 .neutralize = subject.neutralize};
+  add_words(run.command, subject.command);
+  add_words(run.setup, subject.setup);
+  add_words(run.launcher_args, subject.launcher_args);
+  add_entries(run.env, subject.env);
+  add_entries(run.files, subject.files);
+  for (const Variation& variation : subject.when) {
+    if (!variation.condition.matches(params)) continue;
+    add_words(run.command, variation.args);
+    add_entries(run.env, variation.env);
+  }
+  run.logs.path = fill(subject.logs.path.text, params, places);
+  if (run.logs.rank == -1) run.logs.rank = run.world_size - 1;
+  if (!subject.hostfile.text.empty()) run.hostfile = anchored_path(subject.hostfile.text, params, places, folder);
+  if (const Json steps = Value::parse(fill(subject.steps.text, params)).json; steps.is_number_integer()) {
+    run.steps = steps.get<std::int64_t>();
+  }
+  run.gpus = subject.gpus_per_rank * run.world_size;
+  if (subject.builtin) {
+    run.builtin_params = builtin_params(given, folder);
+    run.gpus = builtin::gpus_needed(run.builtin_params);
+  }
+  return run;
+}
+
+}  // namespace
+
+fs::path anchored_path(const std::string& text, const Params& params, const Places& places, const fs::path& folder) {
+  const std::string unplaced = fill(text, params);
+  const std::string filled = fill(text, params, places);
+  if (unplaced.starts_with("{out}") || unplaced.starts_with("{shared}")) return filled;
+  const fs::path path = (folder / filled).lexically_normal();
+  return path.has_filename() ? path : path.parent_path();
+}
+
+Json builtin_params(const Params& params, const fs::path& folder) {
+  Json object = Json::object();
+  for (const auto& [name, value] : params) {
+    if (name == "text_file" && !value.text.empty()) {
+      object[name] = (folder / value.text).lexically_normal().string();
+    } else if (is_builtin_parameter(name)) {
+      object[name] = typed_value(name, value, true).json;
+    }
+  }
+  return object;
+}
+
+Invocation instantiate(const RunSpec& run, const Places& places) {
+  return invocation_in(run.subject->folder, *run.subject, run.params, places);
+}
+
+std::string run_key(const Subject& subject, const Params& params) {
+  const Invocation run = invocation_in(".", subject, params, {});
+  Json work =
+      Json::array({run.command, run.setup, run.cwd.string(), run.env, run.files, run.logs.path, run.logs.pattern,
+                   run.logs.rank.value_or(-1), run.logs.metrics, name_of(run.launcher), run.launcher_args,
+                   run.hostfile.string(), run.gpus, run.probe, run.neutralize, run.steps.value_or(0)});
+  // Without a launcher the world size is only what the command makes of it.
+  if (run.launcher != Launcher::none) work.push_back(run.world_size);
+  bool own_files = !subject.builtin || !run.hostfile.empty();
+  if (subject.builtin) {
+    for (const auto& [name, usual] : default_values(true)) {
+      const Json value = run.builtin_params.value(name, usual.json);
+      if (value == usual.json) continue;
+      work.push_back(Json::array(
+          {name, value.is_number_float() ? Json(fmt::format("{}", value.get<double>())) : Json(value.dump())}));
+      own_files = own_files || name == "text_file";
+    }
+  }
+  // The scenario's name stands for its folder and its {shared}, which differ from one checkout to the next.
+  if (own_files) work.push_back(subject.scenario_name);
+  return fmt::format("{:016x}", stable_hash(dump_json(work)));
+}
+
+}  // namespace gradgate

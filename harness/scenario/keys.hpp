@@ -1,0 +1,23 @@
+#pragma once
+
+#include "scenario/node.hpp"
+
+/// The keys of each mapping in a scenario. A test holds scenarios/scenario.schema.json to them.
+namespace gradgate::keys {
+
+inline Names scenario() {
+  return {"version", "name",      "subject", "params",        "grid",        "exclude",
+          "include", "derive",    "sample",  "reference",     "expect",      "thresholds",
+          "require", "precision", "timeout", "stall_timeout", "exit_timeout"};
+}
+inline Names subject() {
+  return {"command", "cwd",        "env",           "files",    "when",          "setup",    "logs",   "probe",
+          "steps",   "neutralize", "gpus_per_rank", "launcher", "launcher_args", "hostfile", "builtin"};
+}
+inline Names builtin_subject() { return {"builtin", "env", "launcher", "launcher_args", "hostfile"}; }
+inline Names variation() { return {"if", "args", "env"}; }
+inline Names log() { return {"path", "pattern", "rank", "metrics"}; }
+inline Names reference() { return {"params", "subject", "log", "steps", "smooth"}; }
+inline Names expectation() { return {"when", "verdict", "metric", "step", "ratio", "why"}; }
+
+}  // namespace gradgate::keys

@@ -1,0 +1,105 @@
+#include "scenario/scenario.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/text.hpp"
+#include "scenario/blueprint.hpp"
+#include "scenario/cells.hpp"
+#include "scenario/names.hpp"
+#include "scenario/soundness.hpp"
+#include "scenario/thresholds.hpp"
+#include "scenario/yaml.hpp"
+
+namespace gradgate {
+namespace {
+
+constexpr double max_seconds = 365 * 24 * 3600;
+
+void read_seconds(const Node* node, double& seconds) {
+  if (node == nullptr) return;
+  const Json number = Value::parse(node->text).json;
+  if (!number.is_number() || number <= 0 || number > max_seconds) {
+    node->fail_type("a number of seconds, above 0 and under a year");
+  }
+  seconds = number.get<double>();
+}
+
+StepChoice read_step_choice(const Node& reference) {
+  StepChoice choice;
+  if (const Node* smooth = reference.find("smooth")) choice.smooth = static_cast<int>(smooth->as_integer(1));
+  const Node* steps = reference.find("steps");
+  if (steps == nullptr) return choice;
+  const auto fail = [&] { steps->fail_type(R"(a range of steps, such as "1:100", "50:" or ":100")"); };
+  const auto read_end = [&](const std::string& text) -> std::optional<std::int64_t> {
+    if (trim(text).empty()) return std::nullopt;
+    const Json number = Value::parse(trim(text)).json;
+    if (!number.is_number_integer() || number < 0) fail();
+    return number.get<std::int64_t>();
+  };
+  const auto ends = split(steps->text, ':');
+  if (ends.size() != 2) fail();
+  choice.first = read_end(ends[0]);
+  choice.last = read_end(ends[1]);
+  if (choice.last && *choice.last < std::max<std::int64_t>(choice.first.value_or(1), 1)) fail();
+  return choice;
+}
+
+void read_metrics(const Node& root, const Overrides& overrides, Scenario& scenario) {
+  std::vector<Node> entries;
+  if (const Node* thresholds = root.find("thresholds")) entries = thresholds->as_map();
+  for (const std::string& word : overrides.thresholds) entries.push_back(Node::from_option("--threshold", word));
+  for (const Node& entry : entries) scenario.thresholds[entry.key] = read_threshold(entry);
+  const auto off = [&](const std::string& metric) {
+    const auto threshold = scenario.thresholds.find(metric);
+    return threshold != scenario.thresholds.end() && threshold->second.kind == Threshold::Kind::off;
+  };
+
+  if (const Node* require = root.find("require")) {
+    for (const Node& item : require->as_list()) {
+      if (contains(item.as_text(), ",")) item.fail(fmt::format("put the metrics in brackets: [{}]", item.text));
+      check_metric_name(item, item.text);
+      if (off(item.text)) item.fail(fmt::format("`{}` is required, but its threshold is off; keep one", item.text));
+      if (std::ranges::count(scenario.require, item.text) == 0) scenario.require.push_back(item.text);
+    }
+    if (scenario.require.empty()) require->fail("`require` lists no metric; name some, or remove it for the default");
+  } else if (off(metric::loss) && off(metric::grad_norm) && off(metric::gradients) && off(metric::parameters)) {
+    entries.back().fail("with all of these off the gate cannot fail; leave one on, or `require` another metric");
+  }
+}
+
+}  // namespace
+
+Scenario build_scenario(Node root, const fs::path& path, const Overrides& overrides) {
+  const Blueprint blueprint = read_blueprint(std::move(root), path, overrides.set);
+  const Node& file = blueprint.root;
+  Scenario scenario{.name = blueprint.name, .path = blueprint.folder / path.filename(), .axes = blueprint.varied()};
+  read_metrics(file, overrides, scenario);
+  if (const Node* precision = file.find("precision")) {
+    scenario.precision = static_cast<Precision>(precision->as_choice({precision_names.begin(), precision_names.end()}));
+  }
+  if (const Node* reference = file.find("reference")) scenario.step_choice = read_step_choice(*reference);
+  read_seconds(file.find("timeout"), scenario.timeout);
+  read_seconds(file.find("stall_timeout"), scenario.stall_timeout);
+  read_seconds(file.find("exit_timeout"), scenario.exit_timeout);
+
+  check_names(blueprint);
+  scenario.cells = expand_cells(blueprint);
+  check_cells(blueprint, scenario.cells);
+  assign_expectations(blueprint, scenario.cells);
+  return scenario;
+}
+
+Scenario parse_scenario(const std::string& text, const fs::path& path, const Overrides& overrides) {
+  std::string decoded = decode_scenario(text);
+  Scenario scenario = build_scenario(parse_yaml(decoded, path), path, overrides);
+  scenario.text = std::move(decoded);
+  return scenario;
+}
+
+Scenario load_scenario(const fs::path& path, const Overrides& overrides) {
+  return parse_scenario(read_file(path, max_scenario_bytes), path, overrides);
+}
+
+}  // namespace gradgate

@@ -1,0 +1,210 @@
+#include "scenario/subject.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/text.hpp"
+#include "scenario/keys.hpp"
+#include "scenario/placeholders.hpp"
+#include "scenario/thresholds.hpp"
+
+namespace gradgate {
+namespace {
+
+bool leaves_folder(const fs::path& path) {
+  return path.is_absolute() || std::ranges::any_of(path, [](const fs::path& part) { return part == ".."; });
+}
+
+Node text_node(Node node) {
+  node.text = node.as_text();
+  return node;
+}
+
+std::vector<Node> read_command(const Node& node) {
+  std::vector<Node> words = command_words(node);
+  if (words.empty() || words[0].text.empty()) node.fail(fmt::format("`{}` is empty; name a program", node.key));
+  const std::string& first = words[0].text;
+  if (contains(first, "=") && is_identifier(first.substr(0, first.find('=')))) {
+    node.fail(fmt::format("no shell reads `{}`, so `{}` would be the program; set it under `env`", node.key, first));
+  }
+  return words;
+}
+
+std::vector<Node> read_env(const Node& node, Launcher launcher) {
+  std::vector<Node> env;
+  for (const Node& entry : node.as_map()) {
+    const std::string& name = entry.key;
+    if (name.empty() || contains(name, "=")) entry.fail("write a variable as `NAME: value`");
+    const bool per_rank = name == "RANK" || name == "LOCAL_RANK" || name == "WORLD_SIZE";
+    if (name == "GRADGATE_TRACE" || (per_rank && launcher != Launcher::none)) {
+      entry.fail(fmt::format("gradgate sets {} for each process; remove it", name));
+    }
+    env.push_back(text_node(entry));
+  }
+  return env;
+}
+
+std::vector<Node> read_files(const Node& node) {
+  std::vector<Node> files;
+  for (const Node& entry : node.as_map()) {
+    const fs::path name = entry.key;
+    if (!name.has_filename() || name.filename() == "." || leaves_folder(name) || !placeholders_in(entry.key).empty()) {
+      entry.fail(fmt::format("`{}` must be a plain name under {{out}}, such as config.json", entry.key));
+    }
+    if (entry.kind != Node::Kind::scalar) entry.fail_type("the file's text (start it with `|`)");
+    files.push_back(entry);
+  }
+  return files;
+}
+
+void read_launcher(const Node& node, Subject& subject) {
+  if (const Node* launcher = node.find("launcher")) {
+    subject.launcher = static_cast<Launcher>(launcher->as_choice({launcher_names.begin(), launcher_names.end()}));
+    if (subject.builtin && (subject.launcher == Launcher::torchrun || subject.launcher == Launcher::none)) {
+      launcher->fail("the built-in trainer runs over MPI; choose local, mpirun or srun");
+    }
+  }
+  if (const Node* hostfile = node.find("hostfile")) {
+    if (subject.launcher != Launcher::mpirun) hostfile->fail("`hostfile` is for mpirun; add `launcher: mpirun`");
+    subject.hostfile = text_node(*hostfile);
+  }
+  const Node* args = node.find("launcher_args");
+  if (args == nullptr) return;
+  if (subject.launcher == Launcher::local || subject.launcher == Launcher::none) {
+    args->fail("nothing would read `launcher_args`; set `launcher` to torchrun, mpirun or srun");
+  }
+  subject.launcher_args = command_words(*args);
+  const std::set<std::string> counts{"-n", "-np", "--np", "--ntasks", "--nproc-per-node", "--nproc_per_node"};
+  for (const Node& word : subject.launcher_args) {
+    if (counts.contains(word.text.substr(0, word.text.find('=')))) {
+      word.fail(fmt::format("gradgate passes the number of ranks, from `world_size`; remove `{}`", word.text));
+    }
+  }
+}
+
+/// A log outside `{out}` could be left from an earlier run, or be another cell's.
+LogTemplate read_own_log(const Node& node) {
+  LogTemplate logs = LogTemplate::read(node);
+  std::string& path = logs.path.text;
+  if (path.empty()) return logs;
+  const bool under_out = path.starts_with("{out}/") || path == "{out}";
+  if (leaves_folder(path) || path.starts_with("{shared}") || (!under_out && contains(path, "{out}"))) {
+    logs.path.fail("each run needs a log of its own, or a stale one could pass; write it under {out}");
+  }
+  if (!under_out) path = "{out}/" + path;
+  return logs;
+}
+
+void read_training(const Node& node, Subject& subject) {
+  subject.command = read_command(node.at("command", "python train.py --batch {micro_batch}"));
+  if (const Node* setup = node.find("setup")) subject.setup = read_command(*setup);
+  if (const Node* cwd = node.find("cwd")) subject.cwd = text_node(*cwd);
+  if (const Node* files = node.find("files")) subject.files = read_files(*files);
+  if (const Node* logs = node.find("logs")) subject.logs = read_own_log(*logs);
+  if (const Node* probe = node.find("probe")) subject.probe = probe->as_flag();
+  if (const Node* steps = node.find("steps")) subject.steps = text_node(*steps);
+  if (const Node* gpus = node.find("gpus_per_rank")) subject.gpus_per_rank = static_cast<int>(gpus->as_integer(0, 64));
+  if (const Node* neutralize = node.find("neutralize")) {
+    subject.neutralize = neutralize->as_flag();
+    if (subject.neutralize && !subject.probe) neutralize->fail("`neutralize` is the probe's work; set `probe: true`");
+  }
+  if (const Node* when = node.find("when")) {
+    for (const Node& entry : when->as_list()) {
+      entry.allow_only(keys::variation());
+      Variation variation{.condition = Condition::read(entry.at("if", "{loss: custom}"), false)};
+      if (const Node* args = entry.find("args")) variation.args = command_words(*args);
+      if (const Node* env = entry.find("env")) variation.env = read_env(*env, subject.launcher);
+      if (variation.args.empty() && variation.env.empty()) entry.fail("this entry does nothing; add `args` or `env`");
+      subject.when.push_back(std::move(variation));
+    }
+  }
+}
+
+void check_training(const Subject& subject) {
+  Names words;
+  for (const Node& word : subject.command) words.push_back(word.text);
+  if (subject.launcher != Launcher::none && starts_own_ranks(words)) {
+    subject.command[0].fail("this command starts its own ranks; add `launcher: none`, and pass it {world_size}");
+  }
+  const auto inputs = subject.inputs();
+  const bool told_of_out = std::ranges::any_of(inputs, [&](const Node* input) {
+    const bool file = std::ranges::any_of(subject.files, [&](const Node& other) { return &other == input; });
+    return !file && contains(input->text, "{out}");
+  });
+  if (!subject.files.empty() && !told_of_out) {
+    const Node& file = subject.files[0];
+    file.fail(fmt::format("the training is never told where `{0}` is; pass it {{out}}/{0}", file.key));
+  }
+}
+
+}  // namespace
+
+LogTemplate LogTemplate::read(const Node& node) {
+  if (node.kind != Node::Kind::map) return {.path = text_node(node)};
+  node.allow_only(keys::log());
+  LogTemplate log;
+  if (const Node* path = node.find("path")) log.path = text_node(*path);
+  if (const Node* pattern = node.find("pattern")) log.source.pattern = pattern->as_text();
+  if (const Node* rank = node.find("rank")) log.source.rank = static_cast<int>(rank->as_integer(-1));
+  if (const Node* metrics = node.find("metrics")) {
+    for (const Node& entry : metrics->as_map()) {
+      check_metric_name(entry, entry.key);
+      Names& names = log.source.metrics[entry.key];
+      for (const Node& name : entry.as_list()) names.push_back(name.as_text());
+      if (names.empty()) entry.fail(fmt::format("give the name that `{}` has in the log", entry.key));
+    }
+  }
+  return log;
+}
+
+std::vector<const Node*> Subject::inputs(const Params* params) const {
+  std::vector<const Node*> texts{&cwd, &hostfile, &steps};
+  std::vector<const std::vector<Node>*> groups{&command, &env, &files, &launcher_args};
+  for (const Variation& variation : when) {
+    if (params == nullptr || variation.condition.matches(*params)) {
+      groups.insert(groups.end(), {&variation.args, &variation.env});
+    }
+  }
+  for (const auto* group : groups) {
+    for (const Node& text : *group) texts.push_back(&text);
+  }
+  return texts;
+}
+
+bool starts_own_ranks(const Names& command) {
+  const std::set<std::string> programs{"torchrun", "mpirun", "mpiexec", "srun", "deepspeed", "horovodrun"};
+  const std::set<std::string> modules{"torch.distributed.run", "torch.distributed.launch",
+                                      "accelerate.commands.launch"};
+  const auto word = [&](std::size_t i) { return i < command.size() ? command[i] : ""; };
+  const std::string program = fs::path(word(0)).filename();
+  return programs.contains(program) || (program == "accelerate" && word(1) == "launch") ||
+         (word(1) == "-m" && modules.contains(word(2)));
+}
+
+std::shared_ptr<const Subject> read_subject(const Node& node, const std::string& scenario_name,
+                                            const fs::path& folder) {
+  Subject subject{.source = node, .scenario_name = scenario_name, .folder = folder};
+  if (node.kind != Node::Kind::map) {
+    if (node.text != "builtin") node.fail_type("`builtin`, or a mapping with a `command`");
+    subject.builtin = true;
+    return std::make_shared<const Subject>(std::move(subject));
+  }
+  node.allow_only(keys::subject());
+  if (const Node* builtin = node.find("builtin")) subject.builtin = builtin->as_flag();
+  read_launcher(node, subject);
+  if (const Node* env = node.find("env")) subject.env = read_env(*env, subject.launcher);
+  if (subject.builtin) {
+    for (const Node& entry : node.children) {
+      if (std::ranges::count(keys::builtin_subject(), entry.key) != 0) continue;
+      entry.fail(fmt::format("the built-in trainer takes no `{}` here; its settings go in `params`", entry.key));
+    }
+  } else {
+    read_training(node, subject);
+    check_training(subject);
+  }
+  return std::make_shared<const Subject>(std::move(subject));
+}
+
+}  // namespace gradgate

@@ -1,0 +1,2 @@
+gradgate_test(scenario gradgate_scenario)
+add_dependencies(scenario_tests gradgate)
