@@ -28,6 +28,11 @@ struct Log {
   std::map<std::string, Series> series;  ///< By metric name.
   std::vector<std::string> notes;        ///< What reading did, such as dropping steps repeated after a resume.
   std::vector<std::string> warnings;
+  std::vector<std::string> names;         ///< The first of the names that it has numbers for, metrics or not.
+  bool counts_from_one = false;           ///< The format says so; otherwise the steps must tell.
+  bool counts_lines = false;              ///< It prints no steps, and a line may stand for several.
+  double epochs_per_step = 0;             ///< If it logs epochs. Tells how many steps another log's line stands for.
+  std::optional<std::int64_t> steps_run;  ///< If it says so apart from its rows.
 };
 
 struct LogOptions {
@@ -42,7 +47,8 @@ Log read_log(const fs::path& path, const LogOptions& options = {});
 /// Reads what a training printed. Unlike `read_log` it takes any bytes, and passes over what it does not know.
 Log read_console(const fs::path& path, const LogOptions& options = {});
 
-/// The best log of a known format at or below `folder`, if there is one.
-std::optional<fs::path> find_known_log(const fs::path& folder);
+/// The best log of a known format at or below `folder`, if there is one. Traces, console output and the state of a
+/// checkpoint before the last step do not count. Where several runs lie there, it is `folder`, for `read_log` to refuse.
+std::optional<fs::path> find_known_log(const fs::path& folder, const LogOptions& options = {});
 
 }  // namespace gradgate

@@ -1,0 +1,153 @@
+#include "judge/align.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "common/text.hpp"
+#include "common/vocabulary.hpp"
+#include "judge/pairing.hpp"
+
+namespace gradgate {
+namespace {
+
+/// The band's half width, in standard deviations of a further run from the references' centre. With two references and
+/// a pool of 21 steps, normal noise leaves it at about one step in 170,000.
+constexpr double band_deviations = 6;
+/// A few references may agree at one step by chance, so their spread is pooled over this many steps on either side.
+constexpr std::size_t band_reach = 10;
+
+bool is_finite_pair(const Pair& pair) { return std::isfinite(pair.reference) && std::isfinite(pair.candidate); }
+
+struct PairSum {
+  double reference = 0;
+  double candidate = 0;
+  double rounding = 0;
+
+  PairSum operator+(const PairSum& other) const {
+    return {reference + other.reference, candidate + other.candidate, rounding + other.rounding};
+  }
+};
+
+/// Replaces pairs with the means of the last `width`. A pair with NaN or infinity stays as it is, and is in no mean.
+void smooth_pairs(std::vector<Pair>& pairs, std::size_t width) {
+  width = std::min(width, static_cast<std::size_t>(std::ranges::count_if(pairs, is_finite_pair)));
+  // A window is the end of one block plus the start of the next. Nothing is subtracted, so a spike leaves no residue.
+  std::vector<PairSum> block;
+  std::vector<PairSum> ends;
+  PairSum start;
+  std::size_t kept = 0;
+  for (const Pair pair : pairs) {
+    if (!is_finite_pair(pair)) {
+      pairs[kept++] = pair;
+      continue;
+    }
+    block.push_back({pair.reference, pair.candidate, pair.rounding});
+    start = start + block.back();
+    const bool full = block.size() == width;
+    if (full || !ends.empty()) {
+      const PairSum sum = full ? start : start + ends[block.size()];
+      const auto count = static_cast<double>(width);
+      pairs[kept++] = {pair.step, sum.reference / count, sum.candidate / count, static_cast<float>(sum.rounding / count)};
+    }
+    if (!full) continue;
+    for (std::size_t i = width - 1; i > 0; --i) block[i - 1] = block[i - 1] + block[i];
+    ends = std::exchange(block, {});
+    start = {};
+  }
+  pairs.resize(kept);
+}
+
+/// Turns each pair's relative variance into the band.
+void pool_band(std::vector<Pair>& pairs, const std::vector<double>& variances, std::size_t references, std::size_t reach) {
+  std::vector<double> sums{0};
+  for (const double variance : variances) sums.push_back(sums.back() + variance);
+  const std::size_t width = std::min(2 * reach + 1, pairs.size());
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    if (!std::isfinite(pairs[i].reference)) continue;
+    const std::size_t first = std::min(i - std::min(i, reach), pairs.size() - width);
+    const double pooled = (sums[first + width] - sums[first]) / static_cast<double>(width);
+    const double spread = std::sqrt(std::max(pooled, variances[i]) * (1 + 1.0 / static_cast<double>(references)));
+    pairs[i].band = static_cast<float>(std::min(band_deviations * spread * std::abs(pairs[i].reference), 1e38));
+  }
+}
+
+/// Joins the candidate's alignments with several references, at the steps that all of them have.
+AlignedSeries centre_of(const std::vector<AlignedSeries>& each, std::size_t smooth) {
+  AlignedSeries joined;
+  std::map<std::int64_t, Pair> nonfinite;
+  for (const AlignedSeries& one : each) {
+    for (const Pair& pair : one.pairs) {
+      if (!is_finite_pair(pair)) nonfinite.emplace(pair.step, pair);
+    }
+    if (!one.first_missing || (joined.first_missing && *joined.first_missing <= *one.first_missing)) continue;
+    joined = {{}, one.first_missing, one.missing, one.reference_lacks};
+  }
+  std::vector<double> variances;
+  std::vector<double> offsets;
+  for (Pair pair : each[0].pairs) {
+    if (nonfinite.contains(pair.step)) continue;
+    // Each reference is taken by its distance from the candidate, since their windows may differ.
+    offsets.clear();
+    for (const AlignedSeries& one : each) {
+      const auto same = std::ranges::lower_bound(one.pairs, pair.step, {}, &Pair::step);
+      if (same == one.pairs.end() || same->step != pair.step) break;
+      offsets.push_back(same->candidate == pair.candidate ? same->reference - pair.reference
+                        : (same->reference - same->candidate) - (pair.reference - pair.candidate));
+      pair.rounding = std::max(pair.rounding, same->rounding);
+    }
+    if (offsets.size() < each.size()) continue;
+    const auto count = static_cast<double>(offsets.size());
+    double mean = 0;
+    double squares = 0;
+    for (const double offset : offsets) mean += offset / count;
+    for (const double offset : offsets) squares += (offset - mean) * (offset - mean);
+    pair.reference += mean;
+    const double variance = squares / (count - 1) / (pair.reference * pair.reference);
+    variances.push_back(variance > 0 ? std::min(variance, 1.0) : 0);
+    joined.pairs.push_back(pair);
+  }
+  pool_band(joined.pairs, variances, each.size(), band_reach * smooth);
+  for (const auto& [step, pair] : nonfinite) joined.pairs.push_back(pair);
+  if (!nonfinite.empty()) std::ranges::sort(joined.pairs, {}, &Pair::step);
+  return joined;
+}
+
+}  // namespace
+
+Alignment align(const std::vector<const Log*>& references, const Log& candidate, const AlignOptions& options) {
+  Alignment result;
+  std::vector<std::string> notes;
+  const auto smooth = static_cast<std::size_t>(std::max(options.smooth, 1));
+  std::map<std::string, std::vector<AlignedSeries>> aligned;
+  for (const Log* reference : references) {
+    const auto [first, second] = alignment::number_steps(*reference, candidate, notes);
+    for (const auto& [name, series] : candidate.series) {
+      if (!reference->series.contains(name)) continue;
+      auto pairs = alignment::pair_up({*reference, name, first}, {candidate, name, second}, name, options, notes);
+      if (smooth > 1 && (name == metric::loss || name == metric::grad_norm)) {
+        smooth_pairs(pairs.pairs, smooth);
+        notes.push_back(fmt::format("{} is smoothed: each value is the mean of the last {} compared", name, smooth));
+      }
+      aligned[name].push_back(std::move(pairs));
+    }
+  }
+  for (auto& [name, each] : aligned) result.series[name] = each.size() == 1 ? std::move(each[0]) : centre_of(each, smooth);
+
+  if (references.size() > 1) {
+    notes.push_back(fmt::format("the reference is the mean of {} runs, whose spread widens the thresholds", references.size()));
+  }
+  if (options.first_step || options.last_step) {
+    notes.push_back(fmt::format("only steps from {} to {} are compared", options.first_step.value_or(1),
+                                options.last_step ? std::to_string(*options.last_step) : "the end"));
+  }
+  std::set<std::string> said;
+  for (auto& note : notes) {
+    if (said.insert(note).second) result.notes.push_back(std::move(note));
+  }
+  return result;
+}
+
+}  // namespace gradgate

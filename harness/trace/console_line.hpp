@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gradgate::logs {
+
+/// A value on a console line, with the words before it: `lm loss: 1.5E+00`, `step=3`, `'loss': '5.5'`.
+struct Labelled {
+  std::string_view qualifier;  ///< The word before the label, if only a space parts them.
+  std::string_view label;
+  std::string_view value;  ///< It starts like a number, but may not be one.
+  bool quoted = false;
+};
+
+/// Finds the labelled values of a line, in order.
+void find_labelled(std::string_view line, std::vector<Labelled>& found);
+
+/// `line` without the progress bars in it, whose values lag behind their count; in `scratch` if it had any. Adds each
+/// bar's total to `totals`, up to a few different ones.
+std::string_view without_bars(std::string_view line, std::string& scratch, std::vector<double>& totals);
+
+}  // namespace gradgate::logs
