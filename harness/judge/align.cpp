@@ -50,7 +50,8 @@ void smooth_pairs(std::vector<Pair>& pairs, std::size_t width) {
     if (full || !ends.empty()) {
       const PairSum sum = full ? start : start + ends[block.size()];
       const auto count = static_cast<double>(width);
-      pairs[kept++] = {pair.step, sum.reference / count, sum.candidate / count, static_cast<float>(sum.rounding / count)};
+      pairs[kept++] = {pair.step, sum.reference / count, sum.candidate / count,
+                       static_cast<float>(sum.rounding / count)};
     }
     if (!full) continue;
     for (std::size_t i = width - 1; i > 0; --i) block[i - 1] = block[i - 1] + block[i];
@@ -61,7 +62,8 @@ void smooth_pairs(std::vector<Pair>& pairs, std::size_t width) {
 }
 
 /// Turns each pair's relative variance into the band.
-void pool_band(std::vector<Pair>& pairs, const std::vector<double>& variances, std::size_t references, std::size_t reach) {
+void pool_band(std::vector<Pair>& pairs, const std::vector<double>& variances, std::size_t references,
+               std::size_t reach) {
   std::vector<double> sums{0};
   for (const double variance : variances) sums.push_back(sums.back() + variance);
   const std::size_t width = std::min(2 * reach + 1, pairs.size());
@@ -94,8 +96,9 @@ AlignedSeries centre_of(const std::vector<AlignedSeries>& each, std::size_t smoo
     for (const AlignedSeries& one : each) {
       const auto same = std::ranges::lower_bound(one.pairs, pair.step, {}, &Pair::step);
       if (same == one.pairs.end() || same->step != pair.step) break;
-      offsets.push_back(same->candidate == pair.candidate ? same->reference - pair.reference
-                        : (same->reference - same->candidate) - (pair.reference - pair.candidate));
+      offsets.push_back(same->candidate == pair.candidate
+                            ? same->reference - pair.reference
+                            : (same->reference - same->candidate) - (pair.reference - pair.candidate));
       pair.rounding = std::max(pair.rounding, same->rounding);
     }
     if (offsets.size() < each.size()) continue;
@@ -134,10 +137,12 @@ Alignment align(const std::vector<const Log*>& references, const Log& candidate,
       aligned[name].push_back(std::move(pairs));
     }
   }
-  for (auto& [name, each] : aligned) result.series[name] = each.size() == 1 ? std::move(each[0]) : centre_of(each, smooth);
+  for (auto& [name, each] : aligned)
+    result.series[name] = each.size() == 1 ? std::move(each[0]) : centre_of(each, smooth);
 
   if (references.size() > 1) {
-    notes.push_back(fmt::format("the reference is the mean of {} runs, whose spread widens the thresholds", references.size()));
+    notes.push_back(
+        fmt::format("the reference is the mean of {} runs, whose spread widens the thresholds", references.size()));
   }
   if (options.first_step || options.last_step) {
     notes.push_back(fmt::format("only steps from {} to {} are compared", options.first_step.value_or(1),

@@ -26,10 +26,12 @@ bool counts_from_zero(const Log& log) {
   if (log.counts_from_one || log.counts_lines || points.empty()) return false;
   // Lightning logs the 50th step as 49.
   const std::int64_t interval = logs::usual_interval(points);
-  return points[0].step == 0 || (interval > 1 && points[0].step % interval == interval - 1 && points[1].step % interval == interval - 1);
+  return points[0].step == 0 ||
+         (interval > 1 && points[0].step % interval == interval - 1 && points[1].step % interval == interval - 1);
 }
 
-/// The mean difference over the first steps that both have when `b`'s are moved by `offset`; infinite if there are none.
+/// The mean difference over the first steps that both have when `b`'s are moved by `offset`; infinite if there are
+/// none.
 double misfit(const std::vector<Point>& a, const std::vector<Point>& b, std::int64_t offset) {
   double sum = 0;
   int count = 0;
@@ -50,7 +52,8 @@ std::int64_t steps_a_line(const Log& lines, const Log& other) {
     const double ratio = lines.epochs_per_step / other.epochs_per_step;
     const std::int64_t interval = other.counts_lines ? 0 : logs::usual_interval(leading_points(other));
     // Printed epochs are rounded, so the other's interval is taken where it is near.
-    if (interval > 0 && std::abs(ratio / static_cast<double>(interval) - 1) < 0.2) return std::min<std::int64_t>(interval, 1'000'000);
+    if (interval > 0 && std::abs(ratio / static_cast<double>(interval) - 1) < 0.2)
+      return std::min<std::int64_t>(interval, 1'000'000);
     return ratio < 1e6 ? std::max<std::int64_t>(std::llround(ratio), 1) : 1;
   }
   return other.counts_lines ? 1 : std::clamp<std::int64_t>(logs::usual_interval(leading_points(other)), 1, 1'000'000);
@@ -58,7 +61,8 @@ std::int64_t steps_a_line(const Log& lines, const Log& other) {
 
 }  // namespace
 
-std::pair<Numbering, Numbering> number_steps(const Log& reference, const Log& candidate, std::vector<std::string>& notes) {
+std::pair<Numbering, Numbering> number_steps(const Log& reference, const Log& candidate,
+                                             std::vector<std::string>& notes) {
   Numbering first{counts_from_zero(reference) ? 1 : 0, steps_a_line(reference, candidate)};
   Numbering second{counts_from_zero(candidate) ? 1 : 0, steps_a_line(candidate, reference)};
   if (first.shift != second.shift && !reference.counts_lines && !candidate.counts_lines) {
@@ -71,9 +75,11 @@ std::pair<Numbering, Numbering> number_steps(const Log& reference, const Log& ca
     }
   }
   for (const auto& [side, numbering] : {std::pair("reference", first), std::pair("candidate", second)}) {
-    if (numbering.shift == 1) notes.push_back(fmt::format("the {} counts steps from 0, so its step 0 is step 1 here", side));
+    if (numbering.shift == 1)
+      notes.push_back(fmt::format("the {} counts steps from 0, so its step 0 is step 1 here", side));
     if (numbering.scale > 1) {
-      notes.push_back(fmt::format("the {} prints no steps; each of its lines is taken as {} steps", side, numbering.scale));
+      notes.push_back(
+          fmt::format("the {} prints no steps; each of its lines is taken as {} steps", side, numbering.scale));
     }
   }
   return {first, second};

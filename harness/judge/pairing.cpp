@@ -95,7 +95,8 @@ std::int64_t widest_normal_gap(const Track& track, const Track& other) {
     widest = std::max(widest, track.step(i) - track.step(i - 1));
   }
   if (track.size() < 20 || 2 * usual >= track.size()) return track.interval;
-  const std::int64_t mean = (track.step(track.size() - 1) - track.step(0)) / static_cast<std::int64_t>(track.size() - 1);
+  const std::int64_t mean =
+      (track.step(track.size() - 1) - track.step(0)) / static_cast<std::int64_t>(track.size() - 1);
   return std::min(widest, 15 * (mean + 1));
 }
 
@@ -128,7 +129,8 @@ void find_missing(const Track& track, const Track& other, bool is_reference, con
     counted_up_to = due;
   }
   // The last steps of a run may fall between two log lines.
-  const std::int64_t other_ends = std::min(other.steps_run.value_or(other.step(other.size() - 1)), options.last_step.value_or(INT64_MAX));
+  const std::int64_t other_ends =
+      std::min(other.steps_run.value_or(other.step(other.size() - 1)), options.last_step.value_or(INT64_MAX));
   if (found == 0 && metric != metric::eval_loss && track.steps_run && *track.steps_run < other_ends &&
       *track.steps_run >= track.step(track.size() - 1)) {
     lacks(*track.steps_run + 1, other_ends - *track.steps_run);
@@ -146,7 +148,8 @@ void keep_lone_nonfinite(const Track& track, const Track& other, bool is_referen
     const auto place = std::ranges::lower_bound(pairs, step, {}, &Pair::step);
     while (near + 1 < other.size() && other.step(near) < step) ++near;
     if ((place != pairs.end() && place->step == step) || !std::isfinite(other[near].value)) continue;
-    pairs.insert(place, is_reference ? Pair{step, track[i].value, other[near].value} : Pair{step, other[near].value, track[i].value});
+    pairs.insert(place, is_reference ? Pair{step, track[i].value, other[near].value}
+                                     : Pair{step, other[near].value, track[i].value});
     return;
   }
 }
@@ -164,7 +167,8 @@ AlignedSeries pair_up(const Track& reference, const Track& candidate, const std:
   common_steps(reference, candidate, [&](std::size_t r, std::size_t c) {
     if (!wanted(reference.step(r), options)) return true;
     if (same_means || reference.window(r) == candidate.window(c)) {
-      series.pairs.push_back({reference.step(r), reference[r].value, candidate[c].value, reference[r].rounding + candidate[c].rounding});
+      series.pairs.push_back(
+          {reference.step(r), reference[r].value, candidate[c].value, reference[r].rounding + candidate[c].rounding});
     } else if (const auto pair = pair_over_window(reference, r, candidate, c)) {
       series.pairs.push_back(*pair);
       ++averaged;
@@ -174,18 +178,24 @@ AlignedSeries pair_up(const Track& reference, const Track& candidate, const std:
     return true;
   });
 
-  if (averaged > 0) notes.push_back(fmt::format("{} is a mean over a logging window, so both runs are averaged over the same steps", metric));
+  if (averaged > 0)
+    notes.push_back(
+        fmt::format("{} is a mean over a logging window, so both runs are averaged over the same steps", metric));
   if (unlike > 0) {
-    notes.push_back(fmt::format("{} is not compared at {}: one run logs a mean over a window, and the other lacks steps "
-                                "of that window; log every step in one of them", metric, counted(unlike, "step")));
+    notes.push_back(
+        fmt::format("{} is not compared at {}: one run logs a mean over a window, and the other lacks steps "
+                    "of that window; log every step in one of them",
+                    metric, counted(unlike, "step")));
   }
   if (reference.interval != candidate.interval && reference.interval > 0 && candidate.interval > 0) {
     notes.push_back(fmt::format("{} is logged every {} in the reference and every {} in the candidate", metric,
                                 counted(reference.interval, "step"), counted(candidate.interval, "step")));
   }
-  for (const auto& [side, late, early] : {std::tuple("reference", &reference, &candidate), std::tuple("candidate", &candidate, &reference)}) {
+  for (const auto& [side, late, early] :
+       {std::tuple("reference", &reference, &candidate), std::tuple("candidate", &candidate, &reference)}) {
     if (metric != metric::eval_loss && late->run_starts - widest_normal_gap(*late, *early) >= early->run_starts) {
-      notes.push_back(fmt::format("the {} starts at step {}, as after a resume; earlier steps are not compared", side, late->run_starts));
+      notes.push_back(fmt::format("the {} starts at step {}, as after a resume; earlier steps are not compared", side,
+                                  late->run_starts));
     }
   }
   find_missing(candidate, reference, false, metric, options, series);

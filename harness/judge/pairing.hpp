@@ -15,7 +15,8 @@ struct Numbering {
 };
 
 /// Numbers a reference and a candidate alike, and says in `notes` what that took.
-std::pair<Numbering, Numbering> number_steps(const Log& reference, const Log& candidate, std::vector<std::string>& notes);
+std::pair<Numbering, Numbering> number_steps(const Log& reference, const Log& candidate,
+                                             std::vector<std::string>& notes);
 
 /// One metric of one run, in steps counted from 1. It copies no points.
 class Track {

@@ -51,7 +51,8 @@ void Collector::add(Column& column, std::int64_t step, const Number& number) {
   column.has_numbers = true;
   if (column.meaning.role == Role::epoch && step > 0) log.epochs_per_step = number.value / static_cast<double>(step);
   if (column.best_rank == nullptr || column.meaning.rank > *column.best_rank) return;
-  if (++points_ > limit::points) throw InputError(fmt::format("{} is over the limit of {} values", place_, limit::points));
+  if (++points_ > limit::points)
+    throw InputError(fmt::format("{} is over the limit of {} values", place_, limit::points));
   *column.best_rank = column.meaning.rank;
   column.points.push_back({.step = step, .value = number.value});
   column.digits.see(number);
@@ -60,7 +61,8 @@ void Collector::add(Column& column, std::int64_t step, const Number& number) {
 std::int64_t Collector::step_of(const Field& field, std::optional<double> epoch, const TextSource& source) {
   const double value = field.number.value;
   if (!(value >= 0 && value <= static_cast<double>(limit::step)) || value != std::floor(value)) {
-    source.fail(fmt::format("`{}` is {}, but a step is a whole number from 0 to 1e15", excerpt(field.column->name), value));
+    source.fail(
+        fmt::format("`{}` is {}, but a step is a whole number from 0 to 1e15", excerpt(field.column->name), value));
   }
   const auto step = static_cast<std::int64_t>(value);
   if (!first_step_) {
@@ -85,7 +87,8 @@ void Collector::add_row(std::span<const Field> fields, const TextSource& source)
     if (meaning.role == Role::epoch) epoch = field.number.value;
     has_metric = has_metric || meaning.role == Role::metric;
     if (step == nullptr && meaning.role == Role::metric) {
-      has_training_metric = has_training_metric || meaning.metric == metric::loss || meaning.metric == metric::grad_norm;
+      has_training_metric =
+          has_training_metric || meaning.metric == metric::loss || meaning.metric == metric::grad_norm;
     }
   }
   if (!has_metric) return;
@@ -109,8 +112,9 @@ bool Collector::ends_cut_off(const Field& last, const TextSource& source) {
   }
   if (column.digits.surely_cut(last.number, column.chosen())) return true;
   if (column.digits.perhaps_cut(last.number)) {
-    log.warnings.push_back(fmt::format("line {} has no line end, and its `{}` is shorter than the others: it may be cut off",
-                                       source.line(), excerpt(column.name)));
+    log.warnings.push_back(
+        fmt::format("line {} has no line end, and its `{}` is shorter than the others: it may be cut off",
+                    source.line(), excerpt(column.name)));
   }
   return false;
 }
@@ -120,7 +124,8 @@ void Collector::cut_off(const std::string& where) {
 }
 
 bool Collector::has(std::string_view plain) const {
-  return std::ranges::any_of(columns_, [&](const Column& each) { return each.has_numbers && same_name(each.name, plain); });
+  return std::ranges::any_of(columns_,
+                             [&](const Column& each) { return each.has_numbers && same_name(each.name, plain); });
 }
 
 Column* Collector::choose(const std::string& metric) {
@@ -129,7 +134,8 @@ Column* Collector::choose(const std::string& metric) {
   for (Column& each : columns_) {
     if (each.meaning.metric != metric || each.meaning.rank != rank || each.points.empty()) continue;
     // The Trainer's `train_loss` is the mean of the whole run.
-    if (rank >= Meaning::usual && each.name == "train_loss" && each.points.size() == 1 && has("train_runtime")) continue;
+    if (rank >= Meaning::usual && each.name == "train_loss" && each.points.size() == 1 && has("train_runtime"))
+      continue;
     best.push_back(&each);
   }
   if (best.empty()) return nullptr;
@@ -140,8 +146,10 @@ Column* Collector::choose(const std::string& metric) {
   for (const Column* each : best) {
     if (names.size() < most_names_listed) names.push_back("`" + excerpt(each->name) + "`");
   }
-  const auto problem = fmt::format("{0} could be any of {1}; choose with --metric {0}=NAME, or in a scenario with "
-                                   "`metrics: {{{0}: NAME}}`", metric, fmt::join(names, ", "));
+  const auto problem = fmt::format(
+      "{0} could be any of {1}; choose with --metric {0}=NAME, or in a scenario with "
+      "`metrics: {{{0}: NAME}}`",
+      metric, fmt::join(names, ", "));
   if (!lenient_ && (metric == metric::loss || metric == metric::grad_norm)) throw InputError(place_ + ": " + problem);
   log.warnings.push_back("not compared, since " + problem);
   return nullptr;
@@ -183,7 +191,8 @@ void Collector::reveal_hidden_nan() {
     first = first.value_or(norm.step);
   }
   if (!first) return;
-  log.notes.push_back(fmt::format("the loss of 0 beside a NaN grad_norm at step {} is how the Trainer logs NaN", *first));
+  log.notes.push_back(
+      fmt::format("the loss of 0 beside a NaN grad_norm at step {} is how the Trainer logs NaN", *first));
 }
 
 Log Collector::finish() {

@@ -38,7 +38,8 @@ struct Field {
   Number number;
 };
 
-/// Takes the values that any reader finds, and makes the log: it picks names, and settles repeats, rounding and windows.
+/// Takes the values that any reader finds, and makes the log: it picks names, and settles repeats, rounding and
+/// windows.
 class Collector {
  public:
   /// `place` names the log in messages. A lenient collector warns of an ambiguous name instead of refusing it.

@@ -66,8 +66,8 @@ class ConsoleReader {
 
   bool names_step(const Labelled& each) {
     if (numbered_.column(each.label).meaning.role != Role::step) return false;
-    return each.qualifier.empty() ||
-           !is_any_word(each.qualifier, {"per", "total", "max", "warmup", "skipped", "nan", "of", "accumulation", "micro"});
+    return each.qualifier.empty() || !is_any_word(each.qualifier, {"per", "total", "max", "warmup", "skipped", "nan",
+                                                                   "of", "accumulation", "micro"});
   }
 
   /// `val loss` is one name, but in `INFO loss` the first word is none of it.
@@ -76,8 +76,9 @@ class ConsoleReader {
     if (each.qualifier.empty()) return single;
     Column& both = numbered_.column({each.qualifier.data(), each.qualifier.size() + 1 + each.label.size()});
     if (both.matters() && both.meaning.rank < Meaning::guessed) return both;
-    const bool stands_alone = single.meaning.role != Role::metric || single.meaning.rank < Meaning::usual ||
-                              is_any_word(each.qualifier, {"info", "debug", "warning", "with", "and", "the", "current"});
+    const bool stands_alone =
+        single.meaning.role != Role::metric || single.meaning.rank < Meaning::usual ||
+        is_any_word(each.qualifier, {"info", "debug", "warning", "with", "and", "the", "current"});
     return stands_alone && !both.matters() ? single : stands_alone && single.matters() ? single : both;
   }
 
@@ -117,11 +118,14 @@ class ConsoleReader {
     const auto at = number_of(step, step_column);
     if (!at || !(at->value >= 0 && at->value <= limit::step) || at->value != std::floor(at->value)) return;
     const auto before = line.substr(0, static_cast<std::size_t>(step.label.data() - line.data()));
-    const bool evaluation = (contains(before, "val") || contains(before, "Val") || contains(before, "VAL")) &&
-                            std::ranges::any_of(split(plain_name(before.substr(before.size() - std::min<std::size_t>(before.size(), 20))), '_'), marks_evaluation) &&
-                            std::ranges::none_of(values_, [&](const Labelled& each) {
-                              return &each < &step && column_of(each).meaning.role == Role::metric;
-                            });
+    const bool evaluation =
+        (contains(before, "val") || contains(before, "Val") || contains(before, "VAL")) &&
+        std::ranges::any_of(
+            split(plain_name(before.substr(before.size() - std::min<std::size_t>(before.size(), 20))), '_'),
+            marks_evaluation) &&
+        std::ranges::none_of(values_, [&](const Labelled& each) {
+          return &each < &step && column_of(each).meaning.role == Role::metric;
+        });
     fields_.assign({{&step_column, *at}});
     bool has_loss = false;
     for (const Labelled& each : values_) {
@@ -132,20 +136,23 @@ class ConsoleReader {
         if (column == &step_column && has_loss && names_step(each)) {
           if (!add_numbered_row(line)) return;
           fields_.clear();
-          if (const auto next = number_of(each, step_column); next && next->value >= 0 && next->value <= limit::step && next->decimals == 0) {
+          if (const auto next = number_of(each, step_column);
+              next && next->value >= 0 && next->value <= limit::step && next->decimals == 0) {
             fields_.push_back({column, *next});
             continue;
           }
           return;
         }
         const auto other = number_of(each, *column);
-        if (column->meaning.rank < step_column.meaning.rank && other && other->value >= 0 && other->value <= limit::step && other->decimals == 0) {
+        if (column->meaning.rank < step_column.meaning.rank && other && other->value >= 0 &&
+            other->value <= limit::step && other->decimals == 0) {
           fields_.push_back({column, *other});
         }
         continue;
       }
       if (evaluation) {
-        const bool is_loss = column->meaning.metric == metric::loss || (each.qualifier == "loss" && each.label == "value");
+        const bool is_loss =
+            column->meaning.metric == metric::loss || (each.qualifier == "loss" && each.label == "value");
         if (has_loss || (!is_loss && column->meaning.metric != metric::eval_loss)) continue;
         column = &numbered_.column(metric::eval_loss);
         has_loss = true;
@@ -162,9 +169,11 @@ class ConsoleReader {
     const auto is_loss = [](const Field& field) { return field.column->meaning.metric == metric::loss; };
     const bool training = std::ranges::any_of(fields_, is_loss);
     if (!source_.line_ended()) {
-      const bool ends_in_value = line.ends_with(values_.back().value) && fields_.back().column == &column_of(values_.back());
+      const bool ends_in_value =
+          line.ends_with(values_.back().value) && fields_.back().column == &column_of(values_.back());
       const bool lacks_values = training ? values_.size() < fewest_values_ : has_numbered_loss_ && values_.size() == 1;
-      cut_off_ = (has_numbered_loss_ && lacks_values) || (ends_in_value && numbered_.ends_cut_off(fields_.back(), source_));
+      cut_off_ =
+          (has_numbered_loss_ && lacks_values) || (ends_in_value && numbered_.ends_cut_off(fields_.back(), source_));
       if (cut_off_) return false;
     }
     if (training) {
@@ -187,7 +196,8 @@ class ConsoleReader {
       const auto end = text.find_first_of("{}", 1);
       find_labelled(text.substr(0, end), values_);
       if (end == std::string_view::npos || text[end] == '{') {
-        if (text.starts_with("{'loss'") || (!trainer_.empty() && !source_.line_ended())) reject("the dictionary is not closed");
+        if (text.starts_with("{'loss'") || (!trainer_.empty() && !source_.line_ended()))
+          reject("the dictionary is not closed");
         continue;
       }
       fields_.clear();

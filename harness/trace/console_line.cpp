@@ -14,7 +14,8 @@ constexpr auto word_letters = [] {
   std::array<bool, 256> table{};
   for (std::size_t i = 0; i < 128; ++i) {
     const auto letter = static_cast<char>(i);
-    table[i] = is_letter(letter) || is_digit(letter) || std::string_view("_/-.+#").find(letter) != std::string_view::npos;
+    table[i] =
+        is_letter(letter) || is_digit(letter) || std::string_view("_/-.+#").find(letter) != std::string_view::npos;
   }
   return table;
 }();

@@ -51,7 +51,8 @@ class JsonLogReader {
     if (is_row && !golden_) return commit();
     if (golden_) return;
     collector_.log.steps_run = steps_run ? steps_run : field_named("global_step");
-    if (const auto planned = field_named("max_steps"); planned && collector_.log.steps_run.value_or(*planned) < *planned) {
+    if (const auto planned = field_named("max_steps");
+        planned && collector_.log.steps_run.value_or(*planned) < *planned) {
       collector_.log.notes.push_back(fmt::format("it was saved at step {} of {}", *collector_.log.steps_run, *planned));
     }
   }
@@ -100,7 +101,8 @@ class JsonLogReader {
     auto number = parse_number(text);
     if (!number && quoted) number = column.whole() ? parse_grouped_number(text) : parse_comma_number(text);
     if (number || means_absent(text)) return number;
-    const bool needed = column.matters() && column.meaning.rank < Meaning::guessed / 2 && column.meaning.role != Role::epoch;
+    const bool needed =
+        column.matters() && column.meaning.rank < Meaning::guessed / 2 && column.meaning.role != Role::epoch;
     if (!needed && (quoted || text == "true" || text == "false")) return std::nullopt;
     const auto problem = fmt::format("`{}` is `{}`, which is not a number", excerpt(column.name), excerpt(text));
     if (source_.only_space_left()) throw CutOff();
@@ -130,7 +132,8 @@ class JsonLogReader {
       const auto number = value(column);
       if (step > limit::step) source_.fail("a step is over the limit of 1e15");
       if (json_.peek() == 0) throw CutOff();
-      if (number && !(quoted && std::isnan(number->value))) collector_.add(column, step, *number);  // "nan": not logged.
+      if (number && !(quoted && std::isnan(number->value)))
+        collector_.add(column, step, *number);  // "nan": not logged.
     };
     if (json_.peek() == '[') {
       std::int64_t step = field_named(prefix_ + "start_step").value_or(1);
@@ -162,7 +165,8 @@ class JsonLogReader {
 bool looks_like_json(std::string_view head) {
   head = trim(head);
   if (head.starts_with('[')) head = trim(head.substr(1));
-  if (head.starts_with("[[")) return trim(head.substr(0, limit::nesting + 1)).find_first_not_of('[') == std::string_view::npos;
+  if (head.starts_with("[["))
+    return trim(head.substr(0, limit::nesting + 1)).find_first_not_of('[') == std::string_view::npos;
   if (!head.starts_with('{')) return false;
   head = trim(head.substr(1));
   return head.empty() || head.starts_with('"') || head.starts_with('}');

@@ -39,7 +39,8 @@ void JsonScanner::unexpected(std::string_view wanted) {
 bool JsonScanner::open(char opener, char closer) {
   if (peek() != opener) unexpected(opener == '{' ? "an object" : "a list");
   source_.take(1);
-  if (++depth_ > limit::nesting) source_.fail(fmt::format("the nesting is over the limit of {} levels", limit::nesting));
+  if (++depth_ > limit::nesting)
+    source_.fail(fmt::format("the nesting is over the limit of {} levels", limit::nesting));
   return peek() != closer || next_item(closer);
 }
 

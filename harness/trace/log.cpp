@@ -112,7 +112,8 @@ FolderLog search_folder(const fs::path& folder, const LogOptions& options, LogKi
       continue;
     }
     const bool has_training = log.series.contains(metric::loss) || log.series.contains(metric::grad_norm);
-    const bool one_value = std::ranges::all_of(log.series, [](const auto& entry) { return entry.second.points.size() < 2; });
+    const bool one_value =
+        std::ranges::all_of(log.series, [](const auto& entry) { return entry.second.points.size() < 2; });
     const bool summary = found.kind == LogKind::other_table && (one_value || log.counts_lines);
     if (!has_training || summary || (found.kind == LogKind::checkpoint && saved_early(log))) {
       const bool better = fallback.paths.empty() || (fallback.log.series.empty() && !log.series.empty() && !one_value);
@@ -162,11 +163,7 @@ Log read_log_stream(std::istream& stream, const fs::path& path, const LogOptions
 }  // namespace logs
 
 Log read_log(const fs::path& path, const LogOptions& options) {
-  if (is_trace(path)) {
-    Log log = scalars_of(read_trace(path));
-    log.counts_from_one = true;
-    return log;
-  }
+  if (is_trace(path)) return scalars_of(read_trace(path));
   if (std::error_code unknown; fs::is_directory(path, unknown)) return logs::read_folder(path, options);
   auto file = logs::open_log(path);
   return logs::read_log_stream(file, path, options);

@@ -48,7 +48,8 @@ Log read_log(const fs::path& path, const LogOptions& options = {});
 Log read_console(const fs::path& path, const LogOptions& options = {});
 
 /// The best log of a known format at or below `folder`, if there is one. Traces, console output and the state of a
-/// checkpoint before the last step do not count. Where several runs lie there, it is `folder`, for `read_log` to refuse.
+/// checkpoint before the last step do not count. Where several runs lie there, it is `folder`, for `read_log` to
+/// refuse.
 std::optional<fs::path> find_known_log(const fs::path& folder, const LogOptions& options = {});
 
 }  // namespace gradgate

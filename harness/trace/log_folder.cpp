@@ -24,7 +24,8 @@ std::vector<fs::path> files_below(const fs::path& folder, int depth) {
   for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error), end;
        !error && entry != end; entry.increment(error)) {
     if (++entries > limit::folder_entries) {
-      throw InputError(fmt::format("{} is over the limit of {} files; name the log itself", folder.string(), limit::folder_entries));
+      throw InputError(
+          fmt::format("{} is over the limit of {} files; name the log itself", folder.string(), limit::folder_entries));
     }
     const bool hidden = entry->path().filename().string().starts_with('.');
     if (hidden || entry.depth() >= depth) entry.disable_recursion_pending();
@@ -59,13 +60,16 @@ std::optional<FoundLog> classify(const fs::path& file, const fs::path& root) {
   const std::string name = lower(file.filename().string());
   const std::string extension = lower(file.extension().string());
   if (name == "trainer_state.json") {
-    const bool checkpoint = file.parent_path() != root && number_after(file.parent_path().filename().string(), "checkpoint");
+    const bool checkpoint =
+        file.parent_path() != root && number_after(file.parent_path().filename().string(), "checkpoint");
     return FoundLog{checkpoint ? LogKind::checkpoint : LogKind::trainer_state, file};
   }
   if (is_event_file(file)) return FoundLog{LogKind::events, file.parent_path()};
-  if (name == "metrics.csv" || name == "metrics.jsonl" || name == "result.json") return FoundLog{LogKind::named_table, file};
+  if (name == "metrics.csv" || name == "metrics.jsonl" || name == "result.json")
+    return FoundLog{LogKind::named_table, file};
   if (const auto folder = mlflow_folder(file, root)) return FoundLog{LogKind::mlflow, *folder};
-  if (extension == ".csv" || extension == ".tsv" || extension == ".jsonl" || extension == ".ndjson" || extension == ".json") {
+  if (extension == ".csv" || extension == ".tsv" || extension == ".jsonl" || extension == ".ndjson" ||
+      extension == ".json") {
     return FoundLog{LogKind::other_table, file};
   }
   if (extension == ".log" || extension == ".txt" || extension == ".out") return FoundLog{LogKind::console, file};

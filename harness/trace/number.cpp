@@ -75,7 +75,8 @@ std::optional<Number> parse_number(std::string_view text) {
   if (end < text.size()) {
     if (text[end] != 'e' && text[end] != 'E') return parse_nonfinite(text, sign);
     const auto power = text.substr(end + (text.substr(end + 1).starts_with('+') ? 2 : 1));
-    if (power.size() > 5 || std::from_chars(power.begin(), power.end(), exponent).ec != std::errc()) return std::nullopt;
+    if (power.size() > 5 || std::from_chars(power.begin(), power.end(), exponent).ec != std::errc())
+      return std::nullopt;
     number.scientific = true;
     number.decimals -= exponent;
   }

@@ -28,7 +28,8 @@ Pattern compile_pattern(const std::string& text) {
   const auto refuse = [&](std::string_view problem) {
     return InputError(fmt::format("the log pattern `{}` {}", excerpt(text), problem));
   };
-  if (text.size() > limit::pattern_bytes) throw refuse(fmt::format("is over the limit of {} bytes", limit::pattern_bytes));
+  if (text.size() > limit::pattern_bytes)
+    throw refuse(fmt::format("is over the limit of {} bytes", limit::pattern_bytes));
   Pattern pattern;
   std::string perl;
   for (std::string_view rest = text; !rest.empty();) {
@@ -99,7 +100,8 @@ Log read_matching_lines(TextSource& source, const LogOptions& options) {
                                               counted(long_lines, "line"), longest_matched_line));
   }
   Log log = collector.finish();
-  if (log.series.empty()) log.warnings.push_back(fmt::format("the pattern `{}` found no metric", excerpt(options.pattern)));
+  if (log.series.empty())
+    log.warnings.push_back(fmt::format("the pattern `{}` found no metric", excerpt(options.pattern)));
   return log;
 }
 

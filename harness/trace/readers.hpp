@@ -6,7 +6,8 @@
 
 #include "trace/collector.hpp"
 
-/// One reader for each kind of file. Each throws InputError, with the place, for a damaged one. `head` is a file's start.
+/// One reader for each kind of file. Each throws InputError, with the place, for a damaged one. `head` is a file's
+/// start.
 namespace gradgate::logs {
 
 /// `trainer_state.json`, Megatron's golden values, JSON Lines, or a list of rows.

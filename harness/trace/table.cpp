@@ -77,25 +77,29 @@ class TableReader {
     while (cells_.size() > columns_.size() && cells_.back().empty()) cells_.pop_back();
     const auto unnamed = [](const std::string& name) { return name.empty(); };
     if (cells_.size() > columns_.size() ||
-        !std::all_of(layout_.names.begin() + static_cast<std::ptrdiff_t>(cells_.size()), layout_.names.end(), unnamed)) {
+        !std::all_of(layout_.names.begin() + static_cast<std::ptrdiff_t>(cells_.size()), layout_.names.end(),
+                     unnamed)) {
       const bool commas = layout_.delimiter == ',' && cells_.size() > columns_.size();
-      return fmt::format("the row has {}, but the table has {}; {}", counted(cells_.size(), "cell"),
-                         counted(columns_.size(), "column"),
-                         commas ? "with decimal commas, put values in quotes or part them with semicolons"
-                                : "repair or remove it");
+      return fmt::format(
+          "the row has {}, but the table has {}; {}", counted(cells_.size(), "cell"),
+          counted(columns_.size(), "column"),
+          commas ? "with decimal commas, put values in quotes or part them with semicolons" : "repair or remove it");
     }
     for (std::size_t i = 0; i < cells_.size(); ++i) {
-      Column& column = key_at_ && i == value_at_ && *key_at_ < cells_.size() ? collector_.column(cells_[*key_at_]) : *columns_[i];
+      Column& column =
+          key_at_ && i == value_at_ && *key_at_ < cells_.size() ? collector_.column(cells_[*key_at_]) : *columns_[i];
       if (cells_[i].empty() || (!column.matters() && column.has_numbers)) continue;
       const auto number = parse_cell(cells_[i], column, marks_[i]);
       if (number) fields_.push_back({&column, *number});
-      const bool needed = column.meaning.role == Role::step || (column.meaning.role == Role::metric &&
-                          (column.meaning.rank < Meaning::guessed || column.has_numbers));
+      const bool needed =
+          column.meaning.role == Role::step ||
+          (column.meaning.role == Role::metric && (column.meaning.rank < Meaning::guessed || column.has_numbers));
       if (!number && needed && !means_absent(cells_[i])) {
         return fmt::format("`{}` is `{}`, which is not a number{}", excerpt(column.name), excerpt(cells_[i]),
                            marks_[i] == 0 ? "" : " written like those above it");
       }
-      if (number && i + 1 == columns_.size() && !source_.line_ended() && collector_.ends_cut_off(fields_.back(), source_)) {
+      if (number && i + 1 == columns_.size() && !source_.line_ended() &&
+          collector_.ends_cut_off(fields_.back(), source_)) {
         return "the last value is cut off";
       }
     }

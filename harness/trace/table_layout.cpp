@@ -40,7 +40,8 @@ std::optional<TableLayout> layout_without_header(std::string_view line) {
       layout.names.resize(cells.size());
       return layout;
     }
-    if (cells.size() == 2 && !cells[0].empty() && std::ranges::all_of(cells[0], is_digit) && is_numeric_cell(cells[1])) {
+    if (cells.size() == 2 && !cells[0].empty() && std::ranges::all_of(cells[0], is_digit) &&
+        is_numeric_cell(cells[1])) {
       return TableLayout{delimiter == ' ' ? "torchtitan losses" : "CSV", delimiter, 0, {"step", "loss"}};
     }
   }

@@ -26,7 +26,8 @@ Value little_endian(const char* bytes) {
 bool checksum_holds(std::string_view bytes, const char* stored) {
   boost::crc_optimal<32, 0x1EDC6F41, 0xFFFFFFFF, 0xFFFFFFFF, true, true> crc32c;
   crc32c.process_bytes(bytes.data(), bytes.size());
-  return std::rotr(static_cast<std::uint32_t>(crc32c.checksum()), 15) + 0xA282EAD8U == little_endian<std::uint32_t>(stored);
+  return std::rotr(static_cast<std::uint32_t>(crc32c.checksum()), 15) + 0xA282EAD8U ==
+         little_endian<std::uint32_t>(stored);
 }
 
 class BadMessage : public std::exception {};
@@ -43,11 +44,20 @@ class WireFields {
     integer = 0;
     bytes = {};
     switch (key & 7) {
-      case 0: integer = varint(); break;
-      case 1: take(8); break;
-      case 2: take(varint()); break;
-      case 5: take(4); break;
-      default: throw BadMessage();
+      case 0:
+        integer = varint();
+        break;
+      case 1:
+        take(8);
+        break;
+      case 2:
+        take(varint());
+        break;
+      case 5:
+        take(4);
+        break;
+      default:
+        throw BadMessage();
     }
     return true;
   }
@@ -99,7 +109,7 @@ std::optional<Number> tensor_scalar(std::string_view tensor, const Column& colum
   std::optional<std::uint64_t> integer;
   for (WireFields field(tensor); field.next();) {
     if (field.number == 1) type = field.integer;
-    if (field.number >= 4 && field.number <= 6) raw = field.bytes;  // tensor_content, float_val, double_val
+    if (field.number >= 4 && field.number <= 6) raw = field.bytes;        // tensor_content, float_val, double_val
     if (field.number == 7 || field.number == 10 || field.number == 13) {  // int_val, int64_val, half_val
       integer = field.bytes.empty() ? field.integer : WireFields(field.bytes).varint();
     }
@@ -162,14 +172,18 @@ void read_events(std::istream& stream, const std::string& name, Collector& colle
     const auto fill = [&](char* bytes, std::size_t count) {
       return static_cast<std::size_t>(stream.rdbuf()->sgetn(bytes, static_cast<std::streamsize>(count)));
     };
-    const auto cut_off = [&] { collector.cut_off(fmt::format("byte {} of {}", offset, fs::path(name).filename().string())); };
+    const auto cut_off = [&] {
+      collector.cut_off(fmt::format("byte {} of {}", offset, fs::path(name).filename().string()));
+    };
 
     const std::size_t got = fill(header.data(), header.size());
     if (got == 0) return;
     if (got < header.size()) return cut_off();
-    if (!checksum_holds({header.data(), 8}, header.data() + 8)) fail("the record is damaged: its length fails its checksum");
+    if (!checksum_holds({header.data(), 8}, header.data() + 8))
+      fail("the record is damaged: its length fails its checksum");
     const auto length = little_endian<std::uint64_t>(header.data());
-    if (length > limit::record_bytes) fail(fmt::format("the record is over the limit of {} MiB", limit::record_bytes >> 20));
+    if (length > limit::record_bytes)
+      fail(fmt::format("the record is over the limit of {} MiB", limit::record_bytes >> 20));
     if (offset > limit::file_bytes) fail(fmt::format("the log is over the limit of {} GiB", limit::file_bytes >> 30));
     record.resize(length + 4);
     if (fill(record.data(), record.size()) < record.size()) return cut_off();

@@ -35,7 +35,8 @@ std::string TextSource::read_block() {
   if (stream_.bad()) fail("the system could not read the file");
   block.resize(static_cast<std::size_t>(stream_.gcount()));
   bytes_read_ += block.size();
-  if (bytes_read_ > limit::file_bytes) fail(fmt::format("the log is over the limit of {} GiB", limit::file_bytes >> 30));
+  if (bytes_read_ > limit::file_bytes)
+    fail(fmt::format("the log is over the limit of {} GiB", limit::file_bytes >> 30));
   return block;
 }
 

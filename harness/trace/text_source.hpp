@@ -9,8 +9,8 @@
 
 namespace gradgate::logs {
 
-/// A file's text in UTF-8, a block at a time, so that memory does not grow with its size. It drops a byte order mark and
-/// decodes UTF-16.
+/// A file's text in UTF-8, a block at a time, so that memory does not grow with its size. It drops a byte order mark
+/// and decodes UTF-16.
 class TextSource {
  public:
   /// A lenient source refuses nothing: it passes over long lines and takes any byte.

@@ -36,7 +36,7 @@ Log scalars_of(const Trace& trace) {
       for (const auto& [step, value] : values) by_rank[name][step].push_back(value);
     }
   }
-  Log log{.format = "gradgate trace"};
+  Log log{.format = "gradgate trace", .counts_from_one = true};
   for (const auto& [name, steps] : by_rank) {
     Series& series = log.series[name] = {.logged_as = name};
     for (const auto& [step, values] : steps) {

@@ -74,7 +74,8 @@ Log TrainerLines::finish(const std::vector<double>& bar_totals) {
   if (const auto total = total_steps(bar_totals); total && has_epochs && final_epoch_ >= epochs_.back()) {
     const double steps = *total * epochs_.back() / final_epoch_ / static_cast<double>(lines_ + skipped);
     const double doubt = steps * 2 * epoch_digits_.rounding(epochs_.back(), false) / epochs_.back();
-    if (doubt < 0.5 && steps >= 0.5 && steps < 1e9 && std::abs(steps - std::round(steps)) < 0.25) interval = std::llround(steps);
+    if (doubt < 0.5 && steps >= 0.5 && steps < 1e9 && std::abs(steps - std::round(steps)) < 0.25)
+      interval = std::llround(steps);
   }
   if (interval == 1) skipped = std::max<std::int64_t>(skipped, 0);
 

@@ -9,8 +9,8 @@
 
 namespace gradgate::logs {
 
-/// The dictionaries that the Transformers Trainer prints. They have no step, so it is worked out from their order, their
-/// epochs and the closing summary.
+/// The dictionaries that the Transformers Trainer prints. They have no step, so it is worked out from their order,
+/// their epochs and the closing summary.
 class TrainerLines {
  public:
   explicit TrainerLines(Collector& collector) : collector_(collector) {}
