@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "comm/backend.hpp"
+
+namespace gradgate::builtin::nccl {
+
+/// Nothing in a build without NCCL.
+std::optional<std::string> version();
+
+/// `bootstrap` joins the same ranks, and carries NCCL's identifier to them. Each rank needs a GPU of its own.
+std::shared_ptr<Backend> connect(Backend& bootstrap, int rank, int size, at::Device device, Seconds timeout);
+
+}  // namespace gradgate::builtin::nccl

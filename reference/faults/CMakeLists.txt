@@ -1,0 +1,1 @@
+gradgate_trainer_library(faults gradgate_parallel)

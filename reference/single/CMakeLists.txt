@@ -1,0 +1,1 @@
+gradgate_trainer_library(single gradgate_model)
