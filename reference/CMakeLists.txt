@@ -19,7 +19,7 @@ add_library(gradgate_recorder STATIC ${recorder_dir}/recorder.cpp ${recorder_dir
 gradgate_compile(gradgate_recorder)
 target_include_directories(gradgate_recorder PUBLIC ${recorder_dir})
 target_link_libraries(gradgate_recorder PUBLIC gradgate::libtorch gradgate_options)
-target_compile_options(gradgate_recorder PRIVATE -ftree-vectorize)
+target_compile_options(gradgate_recorder PUBLIC -pthread PRIVATE -ftree-vectorize) # MPI adds the first to its users.
 target_precompile_headers(gradgate_recorder PRIVATE
   <filesystem> <fstream> <span> <ATen/ATen.h> <torch/csrc/autograd/custom_function.h>)
 

@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* usage = R"(The built-in trainer of gradgate. A scenario with `subject: builtin` starts it for you.
 
-  mpirun -n W gradgate-trainer JOB.json        run one job: {"params": {"world_size": W}, "trace": FOLDER}
+  mpirun -n W gradgate-trainer JOB.json...     run jobs, each {"params": {"world_size": W}, "trace": FOLDER}
   mpirun -n W gradgate-trainer --serve SOCKET  run the jobs that the gate sends
   gradgate-trainer --about                     print versions and capabilities, as JSON
 )";
@@ -67,10 +67,12 @@ int run_program(const std::vector<std::string>& args) {
     std::cout << dump_json(about(), 2) << '\n';
   } else if (args == std::vector<std::string>{"--help"}) {
     std::cout << usage;
-  } else if (args.size() == 1 && !args[0].starts_with('-')) {
-    const Job job = parse_job(read_file(args[0]));
+  } else if (!args.empty() && !args[0].starts_with('-')) {
+    std::vector<Job> jobs;
+    jobs.reserve(args.size());
+    for (const std::string& path : args) jobs.push_back(parse_job(read_file(path)));
     const World world;
-    run_job(job, world);
+    for (const Job& job : jobs) run_job(job, world);
   } else {
     std::cerr << usage;
     return 2;
