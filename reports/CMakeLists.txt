@@ -1,1 +1,3 @@
 gradgate_gate_library(reports)
+add_subdirectory(dashboard)
+target_link_libraries(gradgate_reports PRIVATE gradgate_dashboard_files)

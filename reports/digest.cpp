@@ -73,7 +73,7 @@ std::string coverage_text(const Report& report) {
   for (const auto& [name, count] : cells_with) {
     names.push_back(count == passed ? std::string(name) : fmt::format("{} (in {})", name, count));
   }
-  return fmt::format("Passed on {}{}. The closest was {}, at {} of its threshold.", fmt::join(names, ", "),
+  return fmt::format("The passes rest on {}{}. The closest was {}, at {} of its threshold.", fmt::join(names, ", "),
                      names.size() == 1 ? " alone" : "", closest->first, share_text(closest->second.threshold_used));
 }
 

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <fstream>
 
+#include "reports/dashboard.hpp"
 #include "reports/writers.hpp"
 
 namespace gradgate {
@@ -18,6 +19,7 @@ void write_outputs(const Report& report, const fs::path& folder) {
   write_file(folder / "report.json", report_json(masked));
   write_file(folder / "junit.xml", junit_xml(masked));
   write_file(folder / "summary.md", summary_markdown(masked));
+  write_file(folder / "report.html", dashboard_html(masked));
 }
 
 void announce(const Report& report, const fs::path& folder) {

@@ -1,0 +1,1 @@
+gradgate_test(reports gradgate_reports)
