@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "reports/report.hpp"
+
+namespace gradgate {
+
+/// Groups the cells that did not pass by cause, and says what sets each group apart from the cells that did.
+std::vector<Finding> find_causes(const Report& report);
+
+}  // namespace gradgate

@@ -1,0 +1,95 @@
+#include "judge/calibration.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "judge/defaults.hpp"
+#include "judge/scalars.hpp"
+#include "judge/tensor_math.hpp"
+
+namespace gradgate {
+namespace {
+
+std::string unrepeatable_part(const Trace& reference, const Trace& nudged, double nudge) {
+  for (const auto& [name, tensor] : step_of(reference, 0).parameters) {
+    const double moved = tensor.sketch.minus(tensor_of(step_of(nudged, 0).parameters, name).sketch).norm();
+    if (moved > 8 * std::max(nudge, least_drift(tensor.dtype)) * tensor.norm) {
+      return fmt::format("its initial weights differ from run to run, `{}` among them. Seed the model", name);
+    }
+  }
+  for (const auto& [number, step] : reference.steps) {
+    const auto& samples = step_of(nudged, number).samples;
+    if (!samples.empty() && samples != step.samples) {
+      return fmt::format("it trains on other samples from run to run, from step {}. Seed the data and its order",
+                         number);
+    }
+  }
+  return {};
+}
+
+void calibrate_tensors(const Trace& reference, const Trace& nudged, Calibration& calibration) {
+  for (const auto& [number, step] : reference.steps) {
+    const Step& other = step_of(nudged, number);
+    // Once the loss scaler has skipped a step in one run only, the two no longer differ by round-off.
+    if (number > nudged.last_step() || other.skipping_ranks != step.skipping_ranks) break;
+    if (number == 0 || step.skipping_ranks > 0) continue;
+
+    const double norm = global_norm(step.gradients);
+    calibration.all_gradients.set(number, global_distance(step.gradients, other.gradients) / norm);
+    for (const auto& [name, tensor] : step.gradients) {
+      const double moved = tensor.sketch.minus(tensor_of(other.gradients, name).sketch).norm();
+      calibration.gradients[name].set(number, moved / std::max(tensor.norm, least_tensor_share * norm));
+    }
+    const Tensors changes = parameter_changes(reference, number);
+    const Tensors other_changes = parameter_changes(nudged, number);
+    for (const auto& [name, change] : changes) {
+      calibration.parameters[name].set(number, change.sketch.minus(tensor_of(other_changes, name).sketch).norm());
+    }
+  }
+}
+
+void calibrate_scalars(const Run& reference, const Run& nudged, Calibration& calibration) {
+  for (const auto& [name, series] : align_scalars({.references = {&reference}, .candidate = &nudged}, {}).series) {
+    const double least = least_magnitude(series);
+    for (const Pair& pair : series.pairs) {
+      const double moved = std::max(0.0, std::abs(pair.candidate - pair.reference) - pair.rounding);
+      calibration.scalars[name].set(pair.step, moved / std::max(std::abs(pair.reference), least));
+    }
+  }
+}
+
+}  // namespace
+
+void Drift::set(std::int64_t step, double drift) {
+  if (std::isfinite(drift)) running_maximum_[step] = std::max(drift, until(step));
+}
+
+double Drift::until(std::int64_t step) const {
+  const auto after = running_maximum_.upper_bound(step);
+  return after == running_maximum_.begin() ? 0 : std::prev(after)->second;
+}
+
+double Drift::around(std::int64_t step) const { return until(step + 2); }
+
+const Drift& drift_of(const std::map<std::string, Drift>& drifts, const std::string& name) {
+  static const Drift none;
+  const auto found = drifts.find(name);
+  return found == drifts.end() ? none : found->second;
+}
+
+std::optional<Calibration> calibrate(const Run& reference, const Run& nudged) {
+  const Json nudge = nudged.trace.fact("nudged");
+  const bool sound =
+      std::ranges::none_of(nudged.trace.ranks, [](const auto& rank) { return rank.probe_error.has_value(); });
+  if (nudged.outcome.kind != Outcome::Kind::finished || !nudged.unreadable.empty() || !nudge.is_number() || !sound) {
+    return std::nullopt;
+  }
+  Calibration calibration{.unrepeatable = unrepeatable_part(reference.trace, nudged.trace, nudge.get<double>())};
+  calibrate_tensors(reference.trace, nudged.trace, calibration);
+  calibrate_scalars(reference, nudged, calibration);
+  return calibration;
+}
+
+}  // namespace gradgate

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "judge/evidence.hpp"
+
+namespace gradgate {
+
+/// How far a value moved between the reference and its nudged rerun, by step.
+class Drift {
+ public:
+  void set(std::int64_t step, double drift);
+
+  /// The largest drift up to this step.
+  [[nodiscard]] double until(std::int64_t step) const;
+
+  /// The same, looking two steps ahead. A single number can move very little by chance, where a tensor cannot.
+  [[nodiscard]] double around(std::int64_t step) const;
+
+ private:
+  std::map<std::int64_t, double> running_maximum_;
+};
+
+/// The reference's own sensitivity to round-off. All drifts are relative, except those of single parameters.
+struct Calibration {
+  std::map<std::string, Drift> scalars;
+  std::map<std::string, Drift> gradients;
+  std::map<std::string, Drift> parameters;  ///< Of the change since step 0; absolute.
+  Drift all_gradients;
+  std::string unrepeatable;  ///< What differed between the two runs that a nudge cannot change.
+};
+
+/// Nothing if `nudged` did not finish, or did not apply the nudge.
+std::optional<Calibration> calibrate(const Run& reference, const Run& nudged);
+
+/// An empty drift if there is none of this name.
+const Drift& drift_of(const std::map<std::string, Drift>& drifts, const std::string& name);
+
+}  // namespace gradgate

@@ -1,0 +1,166 @@
+#include "judge/scalars.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/text.hpp"
+#include "judge/calibration.hpp"
+#include "judge/defaults.hpp"
+#include "judge/tally.hpp"
+#include "judge/tensor_math.hpp"
+
+namespace gradgate {
+namespace {
+
+bool traces(const Run& run, const std::string& name) {
+  return std::ranges::any_of(run.trace.ranks, [&](const RankTrace& rank) { return rank.scalars.contains(name); });
+}
+
+Log chosen_scalars(const Run& run, const std::vector<const Run*>& all) {
+  const auto everywhere = [&](auto has) { return std::ranges::all_of(all, has); };
+  Log log = run.log;
+  Log traced = scalars_of(run.trace);
+  for (auto& [name, series] : traced.series) {
+    if (name == backward_loss) continue;
+    if (!log.series.contains(name) || everywhere([&](const Run* other) { return traces(*other, name); })) {
+      log.series[name] = std::move(series);
+    }
+  }
+  if (everywhere([](const Run* other) { return !has_scalar(*other, metric::loss) && traces(*other, backward_loss); })) {
+    log.series[metric::loss] = std::move(traced.series[backward_loss]);
+  }
+  return log;
+}
+
+/// How far the reference's own gradient norm is from the exact one. Summing a large tensor in fp32 has a bias that a
+/// nudge does not show, and that sharding changes.
+double norm_summation_error(const Evidence& evidence, const Pair& pair) {
+  const double exact = global_norm(step_of(evidence.reference().trace, pair.step).gradients);
+  const double error = (std::abs(pair.reference - exact) - pair.rounding) / exact;
+  return error < 1e-3 ? error : 0;  // Beyond that it is the norm of something else.
+}
+
+class ScalarThreshold {
+ public:
+  ScalarThreshold(const std::string& name, const Evidence& evidence, const Criteria& criteria, Precision precision)
+      : name_(name),
+        evidence_(evidence),
+        precision_(precision),
+        chosen_(criteria.threshold(name)),
+        fallback_(default_threshold(name, precision)) {}
+
+  [[nodiscard]] std::string source() const {
+    if (chosen_.kind == Threshold::Kind::fixed) return "user";
+    if (is_exact()) return "exact";
+    if (evidence_.references.size() > 1) return "band";
+    return evidence_.calibration != nullptr ? "calibrated" : "default";
+  }
+
+  /// Before printed rounding and a band widen it.
+  [[nodiscard]] double at(const Pair& pair) const {
+    if (chosen_.kind == Threshold::Kind::fixed) return chosen_.value;
+    if (evidence_.calibration == nullptr || is_exact()) return fallback_;
+    const double factor = drift_factor(precision_);
+    const double drift = drift_of(evidence_.calibration->scalars, name_).around(pair.step);
+    if (name_ == metric::grad_norm) {
+      // A norm can move as far as its vector does.
+      const double vector_drift = evidence_.calibration->all_gradients.until(pair.step);
+      return std::max(factor * std::max({drift, vector_drift, least_drift(precision_)}),
+                      2 * norm_summation_error(evidence_, pair));
+    }
+    // The round-off of a 16-bit type would hide real bugs from the loss, which is summed in fp32.
+    if (name_ == metric::loss) return factor * std::max(drift, is_low(precision_) ? 5e-5 : least_drift(precision_));
+    const double loss_drift = drift_of(evidence_.calibration->scalars, metric::loss).around(pair.step);
+    return std::max(factor * std::max(drift, loss_drift), fallback_);
+  }
+
+ private:
+  [[nodiscard]] bool is_exact() const { return name_ == metric::tokens_seen || name_ == metric::learning_rate; }
+
+  const std::string& name_;
+  const Evidence& evidence_;
+  Precision precision_;
+  Threshold chosen_;
+  double fallback_;
+};
+
+void note_missing_steps(const std::string& name, const AlignedSeries& series, const Evidence& evidence,
+                        const Criteria& criteria, Judgement& judgement) {
+  if (!series.first_missing || evidence.candidate->outcome.kind != Outcome::Kind::finished) return;
+  const auto text = fmt::format("the {} lacks `{}` at {} that the other run has, from step {}",
+                                series.reference_lacks ? "reference" : "candidate", name,
+                                counted(series.missing, "step"), *series.first_missing);
+  const bool required = std::ranges::count(criteria.require, name) > 0;
+  // Traces count the updates themselves; a log may count micro-batches, or lose its last line.
+  if (evidence.reference().trace.last_step() > 0 && evidence.candidate->trace.last_step() > 0) {
+    if (required) judgement.obstacles.push_back({"missing_metric", text});
+    if (!required) judgement.warnings.push_back(text);
+  } else if (!judgement.first_missing_step || *series.first_missing < *judgement.first_missing_step) {
+    judgement.first_missing_step = series.first_missing;
+    judgement.missing_steps = text;
+  }
+}
+
+}  // namespace
+
+bool has_scalar(const Run& run, const std::string& metric) {
+  return run.log.series.contains(metric) || traces(run, metric);
+}
+
+Alignment align_scalars(const Evidence& evidence, const AlignOptions& options) {
+  std::vector<const Run*> runs = evidence.references;
+  runs.push_back(evidence.candidate);
+  std::vector<Log> merged;
+  merged.reserve(runs.size());
+  std::vector<const Log*> logs;
+  logs.reserve(runs.size());
+  for (const Run* run : runs) {
+    // A stored log may be long, and is not copied.
+    logs.push_back(run->trace.ranks.empty() ? &run->log : &merged.emplace_back(chosen_scalars(*run, runs)));
+  }
+  return align({logs.begin(), logs.end() - 1}, *logs.back(), options);
+}
+
+double least_magnitude(const AlignedSeries& series) {
+  std::vector<double> sample{0};
+  for (std::size_t i = 0; i < series.pairs.size(); i += series.pairs.size() / 1000 + 1) {
+    if (std::isfinite(series.pairs[i].reference)) sample.push_back(std::abs(series.pairs[i].reference));
+  }
+  std::ranges::sort(sample);
+  return std::max(1e-2 * sample[sample.size() / 2], 1e-30);
+}
+
+void judge_scalars(const Evidence& evidence, const Criteria& criteria, std::int64_t last_step, Judgement& judgement) {
+  const Alignment alignment = align_scalars(evidence, criteria.steps);
+  judgement.notes.insert(judgement.notes.end(), alignment.notes.begin(), alignment.notes.end());
+  for (const auto& [name, series] : alignment.series) {
+    if (criteria.is_off(name) || name == backward_loss) continue;
+    const ScalarThreshold threshold(name, evidence, criteria, judgement.precision);
+    const double least = least_magnitude(series);
+    Tally tally(threshold.source(), series.pairs.size());
+    for (const Pair& pair : series.pairs) {
+      if (pair.step > last_step) break;
+      // An overflow that the loss scaler caught is no result.
+      if (name == metric::grad_norm && step_of(evidence.reference().trace, pair.step).skipping_ranks > 0) continue;
+      if (!std::isfinite(pair.reference)) {
+        judgement.obstacles.push_back(
+            {"reference_nonfinite", fmt::format("the reference's `{}` is {} at step {}, so there is nothing to compare "
+                                                "with. Make the training finite on one device first",
+                                                name, pair.reference, pair.step)});
+        break;
+      }
+      const double magnitude = std::max(std::abs(pair.reference), least);
+      tally.add({.step = pair.step,
+                 .reference = pair.reference,
+                 .candidate = pair.candidate,
+                 .error = std::abs(pair.candidate - pair.reference) / magnitude,
+                 .threshold = threshold.at(pair) + (static_cast<double>(pair.rounding) + pair.band) / magnitude});
+    }
+    judgement.metrics[name] = tally.finish();
+    note_missing_steps(name, series, evidence, criteria, judgement);
+  }
+}
+
+}  // namespace gradgate

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "judge/evidence.hpp"
+#include "judge/judge.hpp"
+
+/// The ways in which a comparison can look like a result without being one.
+namespace gradgate {
+
+/// Trouble of the gate or the probe with this run, which is never the training's fault.
+std::optional<Obstacle> recording_trouble(const Run& run, const std::string& role);
+
+/// Why the reference cannot serve as one.
+std::optional<Obstacle> reference_trouble(const Evidence& evidence);
+
+/// Whether the candidate's processes trained apart from each other.
+std::optional<Obstacle> group_trouble(const Trace& candidate, const Criteria& criteria);
+
+/// A source of randomness or of batch statistics that no split can reproduce.
+std::optional<Obstacle> layout_dependent_layers(const Evidence& evidence);
+
+/// Adds an obstacle for each metric or step that was due and was not compared.
+void check_coverage(const Evidence& evidence, const Criteria& criteria, Judgement& judgement);
+
+}  // namespace gradgate

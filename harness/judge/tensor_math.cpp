@@ -1,0 +1,52 @@
+#include "judge/tensor_math.hpp"
+
+#include <cmath>
+
+namespace gradgate {
+
+const Step& step_of(const Trace& trace, std::int64_t step) {
+  static const Step empty;
+  const auto found = trace.steps.find(step);
+  return found == trace.steps.end() ? empty : found->second;
+}
+
+const Tensor& tensor_of(const Tensors& tensors, const std::string& name) {
+  static const Tensor zero;
+  const auto found = tensors.find(name);
+  return found == tensors.end() ? zero : found->second;
+}
+
+double global_norm(const Tensors& tensors) {
+  double squares = 0;
+  for (const auto& [name, tensor] : tensors) squares += tensor.norm * tensor.norm;
+  return std::sqrt(squares);
+}
+
+double global_distance(const Tensors& a, const Tensors& b, double factor) {
+  double squares = 0;
+  for (const auto& [name, tensor] : a)
+    squares += std::pow(tensor.sketch.plus(tensor_of(b, name).sketch, -factor).norm(), 2);
+  for (const auto& [name, tensor] : b) squares += a.contains(name) ? 0 : std::pow(factor * tensor.norm, 2);
+  return std::sqrt(squares);
+}
+
+double best_factor(const Tensors& candidate, const Tensors& reference) {
+  double product = 0;
+  double squares = 0;
+  for (const auto& [name, tensor] : reference) {
+    product += tensor.sketch.dot(tensor_of(candidate, name).sketch);
+    squares += tensor.sketch.dot(tensor.sketch);
+  }
+  return product / squares;
+}
+
+Tensors parameter_changes(const Trace& trace, std::int64_t step) {
+  Tensors changes = step_of(trace, step).parameters;
+  for (auto& [name, tensor] : changes) {
+    tensor.sketch = tensor.sketch.minus(tensor_of(step_of(trace, 0).parameters, name).sketch);
+    tensor.norm = tensor.sketch.norm();
+  }
+  return changes;
+}
+
+}  // namespace gradgate

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "trace/trace.hpp"
+
+namespace gradgate {
+
+/// A tensor counts as at least this share of its step's global norm, since one whose true value is zero is all noise.
+inline constexpr double least_tensor_share = 1e-2;
+
+/// An empty step if the trace has none such.
+const Step& step_of(const Trace& trace, std::int64_t step);
+
+/// Zero if there is none such: a gradient that was left out.
+const Tensor& tensor_of(const Tensors& tensors, const std::string& name);
+
+double global_norm(const Tensors& tensors);
+
+/// The distance between two sets of tensors, each taken as one vector, after `b` is scaled by `factor`.
+double global_distance(const Tensors& a, const Tensors& b, double factor = 1);
+
+/// The factor that takes `reference` nearest to `candidate`.
+double best_factor(const Tensors& candidate, const Tensors& reference);
+
+/// Each parameter's change from step 0 to `step`.
+Tensors parameter_changes(const Trace& trace, std::int64_t step);
+
+}  // namespace gradgate
