@@ -36,8 +36,9 @@ def fingerprints(inputs: object, padding: set[int]) -> list[str]:
         real = rows != 0
         for token in () if rows.is_floating_point() or rows.shape[1] == 1 else padding:
             real &= rows != token
+    rows = (rows.float() if rows.is_floating_point() else rows).contiguous()
     # Padding is only at the ends: a zero between two other values counts.
-    inside = (real.cumsum(1) > 0) & (real.flip(1).cumsum(1) > 0).flip(1)
-    rows = rows.float() if rows.is_floating_point() else rows
-    kept = (row[keep] for row, keep in zip(rows, inside))
-    return [f"{len(row):x}-{checksum(row):08x}" for row in kept if len(row)]
+    marks = real.byte()
+    begins, ends = marks.argmax(1).tolist(), ((rows.shape[1] - marks.flip(1).argmax(1)) * real.any(1)).tolist()
+    kept = ((row[begin:end], end - begin) for row, begin, end in zip(rows.unbind(), begins, ends) if end)
+    return [f"{length:x}-{checksum(row):08x}" for row, length in kept]

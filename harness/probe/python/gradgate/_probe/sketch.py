@@ -7,9 +7,10 @@ import ctypes
 import math
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,9 +19,12 @@ from gradgate._trace import CannotProbeError, Record, number
 
 DTYPES = {torch.float64: "fp64", torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 
+_CPU = torch.device("cpu")
 _MOST_COLUMNS = 4096
 _CPU_BLOCK = 1 << 16  # Elements widened to fp64 at a time: they stay in the cache, and take no memory to speak of.
 _GPU_BLOCK = 1 << 22
+_FOLD = 1024
+_WORDS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 Sizes = tuple[int, ...]
 
@@ -29,7 +33,7 @@ Sizes = tuple[int, ...]
 class Piece:
     """What one rank holds of a tensor: all of it, a box of it, or a flat range of either."""
 
-    data: Tensor
+    data: Tensor  # Detached.
     shape: Sizes
     box: tuple[Sizes, Sizes] | None = None  # Its offset and its size.
     begin: int | None = None  # Where `data` starts, if it is a flat range.
@@ -37,8 +41,7 @@ class Piece:
     scale: float = 1.0  # The piece's value is `data` times this.
 
 
-@dataclass(frozen=True)
-class _Columns:
+class _Columns(NamedTuple):
     """Elements `begin` to `end` of each row of a box."""
 
     shape: Sizes
@@ -81,7 +84,7 @@ def _row_signs(first: int, count: int, device: torch.device) -> Tensor:
 @lru_cache(maxsize=16)
 def _column_signs(columns: _Columns, device: torch.device) -> Tensor:
     keys = 3 * columns.indices()
-    return torch.cat([_signs(keys + 1, 64), _signs(keys + 2, 64)]).to(device)
+    return torch.cat([_signs(keys + 1, 64), _signs(keys + 2, 64)]).view(16, 8, -1).to(device)
 
 
 def _matrices(piece: Piece, flat: Tensor) -> Iterator[tuple[Tensor, int, _Columns]]:
@@ -90,52 +93,60 @@ def _matrices(piece: Piece, flat: Tensor) -> Iterator[tuple[Tensor, int, _Column
     offset, size = piece.box or ((0,) * len(shape), shape)
     if len(shape) < 2:
         shape, offset, size = (1, *shape), (0, *offset), (1, *size)
-    width, begin, done = math.prod(size[1:]), piece.begin or 0, 0
-    if begin + len(flat) > math.prod(size) or (piece.begin is None and len(flat) != math.prod(size)):
-        raise CannotProbeError(f"a piece of {len(flat)} elements does not fit its tensor of shape {list(piece.shape)}")
-    while done < len(flat):
+    width, begin, count, done = math.prod(size[1:]), piece.begin or 0, flat.numel(), 0
+    if begin + count > math.prod(size) or (piece.begin is None and count != math.prod(size)):
+        raise CannotProbeError(f"a piece of {count} elements does not fit its tensor of shape {list(piece.shape)}")
+    while done < count:
         row, column = divmod(begin + done, width)
-        length = min(width - column, len(flat) - done)
-        rows = (len(flat) - done) // width if length == width else 1
-        matrix = flat[done : done + rows * length].view(rows, length)
+        length = min(width - column, count - done)
+        rows = (count - done) // width if length == width else 1
+        matrix = (flat if rows * length == count else flat[done : done + rows * length]).view(rows, length)
         for left in range(0, length, _MOST_COLUMNS):
             right = min(left + _MOST_COLUMNS, length)
             columns = _Columns(shape[1:], offset[1:], size[1:], column + left, column + right)
-            yield matrix[:, left:right], offset[0] + row, columns
+            yield matrix if length <= _MOST_COLUMNS else matrix[:, left:right], offset[0] + row, columns
         done += rows * length
 
 
-def _workplace(data: Tensor) -> tuple[torch.device, int]:
-    """Where to compute, and on how many elements at a time. Other accelerators may lack fp64."""
-    return (data.device, _GPU_BLOCK) if data.is_cuda else (torch.device("cpu"), _CPU_BLOCK)
+def _blocks(matrix: Tensor, first_row: int) -> Iterable[tuple[Tensor, Tensor]]:
+    """Runs of rows, each with its 16 sign vectors, which lie where the work is to be done."""
+    device, block = (matrix.device, _GPU_BLOCK) if matrix.is_cuda else (_CPU, _CPU_BLOCK)  # Others may lack fp64.
+    height, width = matrix.shape
+    signs, stride = _row_signs(first_row, height, device), block // width
+    return [(matrix, signs)] if height <= stride else zip(matrix.split(stride), signs.split(stride, 1))
+
+
+def _total(terms: list[Tensor]) -> Tensor:
+    return terms[0] if len(terms) == 1 else torch.stack(terms).sum(0)
 
 
 def measure(piece: Piece) -> tuple[float, list[float]]:
-    """The norm and the sketch of a piece."""
-    device, block = _workplace(piece.data)
-    sketch = torch.zeros(16, 8, 1, dtype=torch.float64, device=device)
-    squares = [torch.zeros((), dtype=torch.float64, device=device)]
-    for matrix, first_row, columns in _matrices(piece, piece.data.detach().reshape(-1)):
-        height, width = matrix.shape
-        stride = block // width
-        folded = torch.zeros(16, width, dtype=torch.float64, device=device)
-        for rows, signs in zip(matrix.split(stride), _row_signs(first_row, height, device).split(stride, 1)):
-            wide = rows.to(device).to(torch.float64)
-            folded.addmm_(signs, wide)
+    """The norm and the sketch of a piece that is not empty. A small tensor's cost is the number of calls to torch."""
+    sketches, squares = [], []
+    for matrix, first_row, columns in _matrices(piece, piece.data.reshape(-1)):
+        folded = None
+        for rows, signs in _blocks(matrix, first_row):
+            wide = rows.to(signs.device).double()
+            folded = signs.mm(wide) if folded is None else folded.addmm_(signs, wide)
             wide = wide.reshape(-1)
             squares.append(wide.dot(wide))
-        sketch += (_column_signs(columns, device).view(16, 8, width) * folded[:, None, :]).sum(2, keepdim=True)
-    norm = math.sqrt(torch.stack(squares).sum().item())
-    return norm * piece.scale, (sketch.view(-1) * piece.scale).tolist()
+        if folded is not None:
+            sketches.append(torch.linalg.vecdot(_column_signs(columns, folded.device), folded.unsqueeze(1)))
+    sketch = _total(sketches) if piece.scale == 1 else _total(sketches) * piece.scale
+    return math.sqrt(_total(squares).item()) * piece.scale, sketch.view(-1).tolist()
 
 
 def checksum(data: Tensor) -> int:
-    """The CRC-32 of a tensor's elements in row-major order, without NumPy and without a copy of the whole."""
-    value = 0
-    for part in data.detach().reshape(-1).split(_GPU_BLOCK) if data.numel() else ():
-        host = part.cpu().contiguous()
-        value = zlib.crc32((ctypes.c_char * host.nbytes).from_address(host.data_ptr()), value)
-    return value
+    """A CRC-32 that changes with any bit of the elements, taken in row-major order. Needs no NumPy."""
+    if data.numel() >= 16 * _FOLD and data.element_size() in _WORDS:
+        # Sums across and down a table of the words are several times faster than a CRC of them all, and stay on the
+        # device. Changes cancel in both only if there are four or more, matched, at the corners of rectangles.
+        words = data.reshape(-1).view(_WORDS[data.element_size()])
+        whole = words.numel() - words.numel() % _FOLD
+        tables = words[:whole].view(-1, _FOLD).split(_GPU_BLOCK // _FOLD)
+        data = torch.cat([*(table.sum(axis, dtype=words.dtype) for table in tables for axis in (0, 1)), words[whole:]])
+    host = data.cpu().contiguous()
+    return zlib.crc32((ctypes.c_char * host.nbytes).from_address(host.data_ptr()))
 
 
 def describe(piece: Piece, *, digest: bool) -> Record:
@@ -156,13 +167,10 @@ def describe(piece: Piece, *, digest: bool) -> Record:
 
 def nudged(piece: Piece, size: float, seed: int) -> Tensor:
     """A copy of the piece's data, with each element moved by `size` times itself."""
-    device, block = _workplace(piece.data)
-    result = piece.data.detach().clone(memory_format=torch.contiguous_format)
+    result = piece.data.clone(memory_format=torch.contiguous_format)
     for matrix, first_row, columns in _matrices(piece, result.view(-1)):
-        stride = block // matrix.shape[1]
-        across = size * _column_signs(columns, device)[seed % 128]
-        down = _row_signs(first_row, len(matrix), device)[seed % 16]
-        for rows, signs in zip(matrix.split(stride), down.split(stride)):
-            wide = rows.to(device).to(torch.float64)
-            rows.copy_(wide + signs[:, None] * across * wide)
+        for rows, signs in _blocks(matrix, first_row):
+            across = size * _column_signs(columns, signs.device).view(128, -1)[seed % 128]
+            wide = rows.to(signs.device).double()
+            rows.copy_(wide + signs[seed % 16, :, None] * across * wide)
     return result

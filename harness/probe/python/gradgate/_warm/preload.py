@@ -19,10 +19,9 @@ from gradgate._warm.program import Import, NeedsColdStartError, Program, Setting
 # What a library goes on to import once a training starts. A version that lacks one of these is no error.
 _LATER = {
     "torch": (
+        "faulthandler",
         "torch._dynamo",
-        "torch.distributed.tensor",
-        "torch.distributed.fsdp",
-        "torch.distributed.elastic.multiprocessing",
+        "torch.distributed.algorithms.ddp_comm_hooks",
         "torch.profiler._cupti_monitor",
         "torch.utils.checkpoint",
     ),

@@ -1,0 +1,41 @@
+"""The DeepSpeed engine and loop that the ZeRO and LoRA examples share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import deepspeed
+import task
+import torch
+
+
+def parser() -> argparse.ArgumentParser:
+    options = task.parser()
+    options.add_argument("--zero", type=int, default=0)
+    options.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    options.add_argument("--average", choices=["rows", "tokens"], default="rows")
+    return options
+
+
+def train(model: torch.nn.Module, logits_of: Callable[[Any], torch.Tensor], args: argparse.Namespace) -> None:
+    config = {
+        "train_micro_batch_size_per_gpu": args.micro_batch,
+        "gradient_accumulation_steps": args.accumulation,
+        "gradient_clipping": 0.5,
+        "bf16": {"enabled": args.precision == "bf16"},
+        "zero_optimization": {
+            "stage": args.zero,
+            "reduce_bucket_size": 4096,
+            "allgather_bucket_size": 4096,
+            "stage3_param_persistence_threshold": 50,
+        },
+    }
+    optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], lr=1e-3)
+    engine, *_ = deepspeed.initialize(model=model, optimizer=optimizer, config=config)
+    for tokens in task.batches(args, engine.global_rank, engine.world_size).flatten(0, 1):
+        losses, labels = task.row_losses(logits_of(engine(tokens)), tokens), task.labels_in(tokens)
+        engine.backward((losses / labels).mean() if args.average == "rows" else losses.sum() / labels.sum())
+        engine.step()
+    torch.distributed.destroy_process_group()
