@@ -3,6 +3,7 @@ project(gradgate VERSION 0.1.0 LANGUAGES CXX)
 
 option(GRADGATE_TRAINER "Build the built-in trainer, which needs LibTorch and MPI" ON)
 option(GRADGATE_TESTS "Add the test programs, as the target `tests`" ON)
+option(GRADGATE_SANITIZE "Build under AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -12,6 +13,12 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG") # The few hot targets ask for more; the rest compile sooner.
+
+if(GRADGATE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 # The build tree has the layout of an installed one, so programs find each other in one way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

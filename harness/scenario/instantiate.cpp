@@ -52,7 +52,7 @@ Invocation invocation_in(const fs::path& folder, const Subject& subject, const P
 
 fs::path anchored_path(const std::string& text, const Params& params, const Places& places, const fs::path& folder) {
   const std::string unplaced = fill(text, params);
-  const std::string filled = fill(text, params, places);
+  std::string filled = fill(text, params, places);
   if (unplaced.starts_with("{out}") || unplaced.starts_with("{shared}")) return filled;
   const fs::path path = (folder / filled).lexically_normal();
   return path.has_filename() ? path : path.parent_path();

@@ -34,7 +34,7 @@ Threshold read_threshold(const Node& node) {
   check_metric_name(node, node.key);
   const std::string word = lower(node.as_text());
   if (word == "auto") return {};
-  if (parse_flag(word) == false) return {.kind = Threshold::Kind::off};
+  if (!parse_flag(word).value_or(true)) return {.kind = Threshold::Kind::off};
   const bool percent = word.ends_with('%');
   const Json number = Value::parse(trim(word.substr(0, word.size() - (percent ? 1 : 0)))).json;
   if (!number.is_number() || number < 0) node.fail_type("`auto`, `off` or a relative error such as 1e-4");
