@@ -1,5 +1,7 @@
 #include "reports/dashboard.hpp"
 
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 
 #include "command.hpp"
