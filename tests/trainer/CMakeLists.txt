@@ -1,0 +1,10 @@
+gradgate_test(trainer gradgate_options gradgate_trace)
+add_dependencies(trainer_tests gradgate)
+target_compile_definitions(trainer_tests PRIVATE GRADGATE_MPIRUN="${MPIEXEC_EXECUTABLE}"
+  GRADGATE_CMAKE="${CMAKE_COMMAND}" GRADGATE_CXX="${CMAKE_CXX_COMPILER}"
+  GRADGATE_GENERATOR="${CMAKE_GENERATOR}" GRADGATE_TORCH_PREFIX="${GRADGATE_TORCH_INCLUDE_DIR}/..")
+
+if(TARGET gradgate-trainer)
+  add_dependencies(trainer_tests gradgate-trainer)
+  add_subdirectory(libtorch)
+endif()
