@@ -15,7 +15,7 @@ namespace {
 
 std::vector<Node> entries_of(const Node& root, std::string_view key) {
   const Node* list = root.find(key);
-  return list == nullptr || list->kind == Node::Kind::null ? std::vector<Node>() : list->as_list();
+  return list == nullptr ? std::vector<Node>() : list->as_list();
 }
 
 Params read_params(const Node& node, bool builtin) {
@@ -169,14 +169,16 @@ Blueprint read_blueprint(Node root, const fs::path& path, const Names& settings)
                            entry.key == "steps" ? " or `params`" : ""));
   }
   root.allow_only(keys::scenario());
+  // What is left of a section whose lines are commented out.
+  for (const char* key : {"params", "exclude", "include", "derive", "reference", "expect", "thresholds"}) {
+    if (const Node* section = root.find(key); section != nullptr && section->kind == Node::Kind::null) root.erase(key);
+  }
 
   Blueprint blueprint{.name = read_name(root, path), .folder = fs::weakly_canonical(fs::absolute(path).parent_path())};
   blueprint.subject = read_subject(root.at("subject", "builtin"), blueprint.name, blueprint.folder);
   blueprint.reference_subject = blueprint.subject;
   const bool builtin = blueprint.subject->builtin;
-  if (const Node* params = root.find("params"); params != nullptr && params->kind != Node::Kind::null) {
-    blueprint.params = read_params(*params, builtin);
-  }
+  if (const Node* params = root.find("params")) blueprint.params = read_params(*params, builtin);
   read_grid(root, blueprint);
   if (const Node* derive = root.find("derive")) read_derive(*derive, blueprint);
   if (const Node* reference = root.find("reference")) read_reference(*reference, blueprint);

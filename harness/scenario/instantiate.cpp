@@ -37,7 +37,7 @@ Invocation invocation_in(const fs::path& folder, const Subject& subject, const P
   run.logs.path = fill(subject.logs.path.text, params, places);
   if (run.logs.rank == -1) run.logs.rank = run.world_size - 1;
   if (!subject.hostfile.text.empty()) run.hostfile = anchored_path(subject.hostfile.text, params, places, folder);
-  if (const Json steps = Value::parse(fill(subject.steps.text, params)).json; steps.is_number_integer()) {
+  if (const Json steps = whole_value(fill(subject.steps.text, params)).json; steps.is_number_integer()) {
     run.steps = steps.get<std::int64_t>();
   }
   run.gpus = subject.gpus_per_rank * run.world_size;

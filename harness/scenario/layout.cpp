@@ -80,7 +80,7 @@ std::optional<std::string> divide_batch(Params& params, bool builtin) {
 }
 
 Value typed_value(const std::string& name, Value value, bool builtin) {
-  if (is_size(name)) return Value::parse(value.text);
+  if (is_size(name)) return whole_value(value.text);
   if (!builtin || !is_builtin_parameter(name)) return value;
   const Json& usual = builtin_defaults().at(name);
   if (usual.is_string()) return Value::of(value.text);

@@ -33,6 +33,10 @@ std::optional<bool> parse_flag(std::string_view text) {
   return std::nullopt;
 }
 
+Value whole_value(std::string_view text) {
+  return Value::parse(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
+}
+
 Node Node::of(const Value& value) {
   return {.kind = Kind::scalar, .text = value.text, .quoted = value.json.is_string()};
 }
@@ -125,7 +129,7 @@ bool Node::as_flag() const {
 }
 
 std::int64_t Node::as_integer(std::int64_t least, std::int64_t most) const {
-  const Json number = Value::parse(text).json;
+  const Json number = whole_value(text).json;
   if (!number.is_number_integer() || number < least) fail_type(fmt::format("a whole number, {} or more", least));
   if (number > most) fail_type(fmt::format("at most {}", most));
   return number.get<std::int64_t>();

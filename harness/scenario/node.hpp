@@ -59,6 +59,9 @@ struct Node {
   [[nodiscard]] std::size_t as_choice(const Names& choices) const;
 };
 
+/// A value that should be a whole number, which a script may have written as `16.0`.
+Value whole_value(std::string_view text);
+
 /// Reads `true`, `yes`, `on` and their opposites, in any letter case.
 std::optional<bool> parse_flag(std::string_view text);
 

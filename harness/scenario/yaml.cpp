@@ -164,11 +164,30 @@ class TreeBuilder : public YAML::EventHandler {
     fix = "indent with spaces, not tabs";
   } else if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
     fix = "a quote on this line or above is never closed";
+  } else if (contains(line, "\u00A0") || (number > 0 && contains(lines[number - 1], "\u00A0"))) {
+    fix = "there is a no-break space on this line or the one above; type a plain one";
+  } else if (line.starts_with("```")) {
+    fix = "remove the Markdown fence";
   } else if (!placeholders_in(line).empty()) {
     fix = "put text with a {placeholder} in quotes";
   }
   Node{.origin = origin, .line = static_cast<int>(number) + 1}.fail(
       fmt::format("not valid YAML ({}); {}", error.msg, fix));
+}
+
+/// JSON escapes a character beyond U+FFFF as two halves, which YAML does not allow.
+std::string join_surrogates(std::string text) {
+  if (!contains(text, "\\u") || !Json::accept(text)) return text;
+  std::string joined;
+  for (std::size_t i = 0; i < text.size();) {
+    const bool escape = text[i] == '\\';
+    const std::string code = escape ? lower(text.substr(i + 1, 3)) : "";
+    const bool pair = code >= "ud8" && code <= "udb";
+    const std::string piece = text.substr(i, pair ? 12 : 1 + static_cast<std::size_t>(escape));
+    joined += pair ? Json::parse('"' + piece + '"').get<std::string>() : piece;
+    i += piece.size();
+  }
+  return joined;
 }
 
 void emit(YAML::Emitter& out, const Node& node) {
@@ -220,7 +239,7 @@ Node parse_yaml(const std::string& text, const std::string& label) {
     file.fail("this is not text; save the file as UTF-8", text.substr(at, 1));
   }
   // Without the comment, yaml-cpp lets a quote that is never closed swallow the rest of the file.
-  std::istringstream input(text + (text.ends_with('\n') ? "#" : "\n#"));
+  std::istringstream input(join_surrogates(text) + (text.ends_with('\n') ? "#" : "\n#"));
   try {
     YAML::Parser parser(input);
     TreeBuilder first(origin);

@@ -92,6 +92,14 @@ include: [*split, {zero: 3, <<: *split}]
               ElementsAre("s/world_size=2,zero=1", "s/world_size=2,zero=3"));
 }
 
+TEST(Reading, TakesWhatScriptsAndEditsLeave) {
+  EXPECT_THAT(
+      ids_of(parse(
+          R"({"version": 1.0, "name": "\ud83d\ude00\\ud83d", "subject": "builtin", "grid": {"world_size": [2.0]}})")),
+      ElementsAre("\U0001F600\\ud83d/world_size=2"));
+  EXPECT_EQ(parse("subject: builtin\ngrid: {zero: [1]}\nthresholds:\n#  loss: 0.1\nexpect:\n").cells.size(), 1);
+}
+
 TEST(Reading, RefusesWhatIsOverALimit) {
   const auto error = [](const std::string& text) { return error_of([&] { parse(text); }); };
   std::string laughs = "x-0: &a0 [ha, ha]\n";
