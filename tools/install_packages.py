@@ -7,7 +7,7 @@ import asyncio
 import sys
 from pathlib import Path
 
-from rattler import PrefixRecord, VirtualPackage, install, solve
+from rattler import MatchSpec, PrefixRecord, VirtualPackage, install, solve
 
 
 async def main(prefix: Path, packages: list[str]) -> None:
@@ -16,7 +16,7 @@ async def main(prefix: Path, packages: list[str]) -> None:
     records = await solve(
         ["conda-forge"],
         # Whatever is not asked for would be removed.
-        packages + [record.name.normalized for record in installed],
+        [MatchSpec(spec, strict=False) for spec in packages + [record.name.normalized for record in installed]],
         locked_packages=installed,
         virtual_packages=VirtualPackage.detect(),
     )
