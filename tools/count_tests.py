@@ -3,6 +3,7 @@
 Sums up a CTest run. CTest's own total counts a skipped test among the passes.
 """
 
+import re
 import sys
 from collections import Counter
 from xml.etree import ElementTree
@@ -17,6 +18,17 @@ def outcome(case: ElementTree.Element) -> str:
     return "skipped" if on_purpose or case.get("status") == "disabled" else "failed"
 
 
+def outcomes(case: ElementTree.Element) -> Counter[str]:
+    """To CTest a whole pytest run is one test, which passes however much of it was skipped."""
+    counts: Counter[str] = Counter()
+    summary = re.search(r"^(\d+ \w+, )*\d+ \w+ in [\d.]+s", case.findtext("system-out", ""), re.MULTILINE)
+    for number, word in re.findall(r"(\d+) (passed|failed|skipped)", summary[0] if summary else ""):
+        counts[word] += int(number)
+    if not counts or (outcome(case) == "failed" and not counts["failed"]):
+        counts[outcome(case)] += 1
+    return counts
+
+
 if __name__ == "__main__":
-    counts = Counter(outcome(case) for case in ElementTree.parse(sys.argv[1]).iter("testcase"))
-    print(f"\n{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
+    total = sum(map(outcomes, ElementTree.parse(sys.argv[1]).iter("testcase")), Counter[str]())
+    print(f"\n{total['passed']} passed, {total['failed']} failed, {total['skipped']} skipped")

@@ -62,7 +62,7 @@ run_tests() {
   local results=$folder/test-results.xml
   rm -f "$results"
   ctest --test-dir "$folder/tests" --parallel 2 --output-on-failure --no-tests=error --output-junit "$results" \
-    "${options[@]}" || status=1
+    --test-output-truncation middle "${options[@]}" || status=1
   [[ ! -f $results ]] || python "$root/tools/count_tests.py" "$results"
   return $status
 }
