@@ -46,6 +46,7 @@ run_tests() {
     [[ -z $integration ]] || fail "choose one of --sanitize and --integration"
     folder=$root/build-sanitize
     left_out='^(integration|trainer|probe)'
+    build gradgate-trainer # The gate's tests run it as a subject; they find this ordinary one on PATH.
     configure "$folder" -DGRADGATE_SANITIZE=ON -DGRADGATE_TRAINER=OFF
     export PATH=$folder/bin:$PATH UBSAN_OPTIONS=print_stacktrace=1
   else
