@@ -77,8 +77,11 @@ const std::vector<Fault>& faults() {
             "precision bf16 or fp16", "small updates are lost", "llm-on-ray#88",
             R"({"precision": "bf16", "learning_rate": 0.0001})"),
       entry("overflow_not_shared", "every rank decides from its own shard whether to skip the update",
-            "precision fp16, sharding, a loss_scale that overflows", "a hang, or replicas differ", "ColossalAI#1175",
-            R"({"precision": "fp16", "zero": 2, "loss_scale": 2097152, "steps": 8})"),
+            "precision fp16, and a loss_scale at which only some shards overflow", "a hang, or replicas differ",
+            "ColossalAI#1175",
+            // The embedding overflows on the outer stages. The middle one has only the adapters' small gradients.
+            R"({"precision": "fp16", "loss_scale": 1048576, "lora": true, "layers": 3,
+                "world_size": 3, "pipeline_parallel": 3, "accumulation": 2})"),
       entry("ranks_shuffle_apart", "every rank shuffles the data with a seed of its own", "data_parallel > 1",
             "samples repeated and missed", "accelerate#2694"),
       entry("epoch_not_advanced", "the sharded sampler is never told the epoch, and repeats the first one's order",
