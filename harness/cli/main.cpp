@@ -5,8 +5,9 @@
 #include <map>
 
 #include "command.hpp"
-#include "common/error.hpp"
-#include "common/text.hpp"
+#include "launch/keeper.hpp"
+#include "launch/rank.hpp"
+#include "reports/outputs.hpp"
 
 namespace gradgate::cli {
 namespace {
@@ -14,6 +15,10 @@ namespace {
 const Command* last_command = nullptr;
 
 int dispatch(int argc, char** argv) {
+  // The gate starts copies of itself around a subject's processes. They are no commands for people.
+  if (argc > 1 && argv[1] == std::string_view("keep")) return keeper_main({argv + 2, argv + argc});
+  if (argc > 1 && argv[1] == std::string_view("rank")) return rank_main({argv + 2, argv + argc});
+
   CLI::App app(
       "Checks that splitting a training over processes, micro-batches or shards does not change what it learns.",
       "gradgate");
@@ -47,7 +52,7 @@ int main(int argc, char** argv) {
   try {
     return gradgate::cli::dispatch(argc, argv);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "gradgate: {}\n", error.what());
+    fmt::print(stderr, "gradgate: {}\n", gradgate::printable(error.what()));
     return 2;
   }
 }

@@ -1,6 +1,6 @@
 find_package(nlohmann_json 3.11 REQUIRED GLOBAL)
 find_package(fmt 9 REQUIRED GLOBAL)
-find_package(Boost 1.74 CONFIG REQUIRED GLOBAL)
+find_package(Boost 1.88 CONFIG REQUIRED GLOBAL)
 find_package(Threads REQUIRED GLOBAL)
 
 gradgate_library(common LINK nlohmann_json::nlohmann_json fmt::fmt-header-only Boost::headers Threads::Threads)

@@ -93,13 +93,7 @@ void apply_expectation(const Expectation& expectation, CellReport& cell) {
   cell.expected = expectation.verdicts;
   cell.expected_why = expectation.why;
   cell.as_expected = cell.verdict == Verdict::skipped || std::ranges::count(expectation.verdicts, cell.verdict) > 0;
-  if (cell.verdict == Verdict::pass && !cell.as_expected) {
-    cell.pattern = "control_passed";
-    cell.explanation =
-        "a control passed that should fail: either its bug is fixed, and its `expect` entry can go, or the "
-        "gate does not see it. It " +
-        cell.explanation;
-  }
+  if (cell.verdict == Verdict::pass && !cell.as_expected) cell.pattern = "control_passed";
   if (!cell.as_expected || cell.verdict == Verdict::skipped || cell.verdict == Verdict::pass) return;
   if (const auto lacking = shortfall(expectation, cell); !lacking.empty()) {
     cell.as_expected = false;

@@ -1,1 +1,1 @@
-gradgate_gate_library(launch gradgate_scenario)
+gradgate_gate_library(launch gradgate_scenario gradgate_trace)

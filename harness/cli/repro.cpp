@@ -1,0 +1,111 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <memory>
+
+#include "command.hpp"
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "gate/recall.hpp"
+#include "gate/shrink.hpp"
+#include "gate_options.hpp"
+#include "launch/launchers.hpp"
+#include "launch/stop.hpp"
+#include "reports/outputs.hpp"
+
+namespace gradgate::cli {
+namespace {
+
+struct ReproOptions {
+  fs::path report;
+  std::string cell;
+  fs::path root;
+  bool shrink = false;
+  fs::path output;
+  std::optional<int> gdb;
+  std::optional<int> pdb;
+  GateOptions gate{.default_out = "gradgate-repro"};
+};
+
+std::optional<Debugger> chosen_debugger(const ReproOptions& options, const Cell& cell) {
+  if (!options.gdb && !options.pdb) return std::nullopt;
+  const Debugger debugger{options.gdb ? "gdb" : "pdb", options.gdb.value_or(options.pdb.value_or(0))};
+  const Invocation run = instantiate(cell.run, {});
+  if (debugger.rank < 0 || debugger.rank >= run.world_size) {
+    throw InputError(
+        fmt::format("--{} {}: this cell has ranks 0 to {}", debugger.program, debugger.rank, run.world_size - 1));
+  }
+  if (options.pdb && (run.builtin || !is_python(run.command.front()))) {
+    throw InputError("--pdb needs a command that starts with `python`; use --gdb");
+  }
+  if (options.gdb && !find_program("gdb", run.cwd, environment_variable("PATH")))
+    throw InputError("--gdb needs gdb on PATH");
+  return debugger;
+}
+
+int shrink_cell(const Recalled& recalled, const ReproOptions& options) {
+  fs::path target = options.output;
+  for (int number = 1; options.output.empty() && (target.empty() || fs::exists(target)); ++number) {
+    target = number == 1 ? "shrunk.yaml" : fmt::format("shrunk-{}.yaml", number);
+  }
+  if (fs::exists(target))
+    throw InputError(fmt::format("{} exists; remove it, or give -o another name", target.string()));
+  fs::create_directories(fs::absolute(target).parent_path());
+  const auto text = shrink(recalled.scenario, recalled.cell, target, options.gate);
+  if (interrupted()) return 130;
+  if (!text) {
+    fmt::print("The cell does not fail here, so there is nothing to shrink.\n");
+    return 0;
+  }
+  write_file(target, *text);
+  fmt::print("Wrote the smallest cell that fails the same way. It passes once the bug is fixed:\n  gradgate run {}\n",
+             printable(shell_quote(target.string())));
+  return 1;
+}
+
+int reproduce(ReproOptions& options) {
+  const Report report = read_report(options.report);
+  const fs::path folder =
+      fs::is_directory(options.report) ? options.report : fs::absolute(options.report).parent_path();
+  std::error_code absent;
+  if (fs::equivalent(folder, options.gate.out, absent))
+    throw InputError("--out is the report's own folder; choose another");
+  if (fs::equivalent(folder, options.gate.default_out, absent)) options.gate.default_out += "-again";
+
+  Recalled recalled = recall(report, options.cell, options.root, options.gate.overrides);
+  options.gate.overrides = recalled.overrides;
+  fmt::print(stderr, "Reproducing {}\n", printable(recalled.cell.id));
+  for (const auto& difference : recalled.differences) fmt::print(stderr, "  {}\n", printable(difference));
+  if (options.shrink) return shrink_cell(recalled, options);
+
+  options.gate.debugger = chosen_debugger(options, recalled.cell);
+  options.gate.runner.echo = true;
+  options.gate.earlier_environment = report.environment;
+  recalled.scenario.cells = {recalled.cell};
+  return run_gate({recalled.scenario}, options.gate);
+}
+
+Action define_repro(CLI::App& app) {
+  const auto options = std::make_shared<ReproOptions>();
+  app.add_option("REPORT", options->report, "report.json, or its folder")->required();
+  app.add_option("CELL", options->cell, "Its id, or K=V,… (default: the first cell that failed)");
+  add_gate_options(app, options->gate);
+  app.add_option("--root", options->root, "The checkout to run in (default: the current one)")->type_name("DIR");
+  auto* shrink = app.add_flag("--shrink", options->shrink, "Find the smallest cell that fails the same way");
+  app.add_option("-o,--output", options->output, "Where --shrink writes it")
+      ->type_name("FILE")
+      ->default_str("shrunk.yaml")
+      ->needs(shrink);
+  auto* gdb = app.add_option("--gdb", options->gdb, "Start this rank under gdb")->type_name("RANK")->excludes(shrink);
+  app.add_option("--pdb", options->pdb, "Start this rank under pdb")->type_name("RANK")->excludes(shrink, gdb);
+  app.footer(
+      "Examples:\n"
+      "  gradgate repro ~/Downloads/report.json\n"
+      "  gradgate repro gradgate-out world_size=4,loss=custom --shrink -o regression.yaml\n"
+      "  gradgate repro gradgate-out --pdb 1");
+  return [options] { return reproduce(*options); };
+}
+
+const Command repro_command(50, "repro", "Rerun one cell of a report, debug it, or shrink it", define_repro);
+
+}  // namespace
+}  // namespace gradgate::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "judge/evidence.hpp"
+#include "launch/runner.hpp"
+
+namespace gradgate {
+
+/// Reads what a run left in its folder.
+Run collect_run(const Launched& launched, const RunFolder& folder);
+
+/// Reads a stored log or trace. Throws InputError.
+Run stored_run(const LogSource& source);
+
+}  // namespace gradgate

@@ -1,0 +1,93 @@
+#include "launch/machine.hpp"
+
+#include <fmt/format.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <random>
+
+#include "common/files.hpp"
+#include "common/text.hpp"
+#include "launch/stop.hpp"
+
+namespace gradgate {
+
+int usable_cores() {
+  cpu_set_t allowed;
+  int cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  double quota = 0;
+  double period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)
+    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
+  return std::max(cores, 1);
+}
+
+std::vector<std::string> usable_gpus() {
+  std::vector<std::string> gpus;
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
+    for (const auto& entry : split(visible, ',')) {
+      if (trim(entry).empty() || trim(entry).starts_with('-')) break;  // CUDA stops at the first invalid one.
+      gpus.emplace_back(trim(entry));
+    }
+    return gpus;
+  }
+  // A container may see only /dev/nvidia5, which CUDA then calls 0.
+  for (int device = 0; device < 64; ++device) {
+    if (fs::exists(fmt::format("/dev/nvidia{}", device))) gpus.push_back(std::to_string(gpus.size()));
+  }
+  return gpus;
+}
+
+Port::Port() {
+  // Below the ephemeral range, so that no outgoing connection takes it before the subject binds it.
+  std::random_device entropy;
+  for (int attempt = 0; attempt < 1000; ++attempt) {
+    number = std::uniform_int_distribution(15000, 29000)(entropy);
+    claim = claim_name(fmt::format("gradgate-port-{}", number));
+    const Descriptor trial(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
+    sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(number), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    if (claim && ::bind(trial.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) return;
+  }
+  throw std::runtime_error("no port from 15000 to 29000 is free on the loopback interface");
+}
+
+Machine::Machine(int jobs) : by_jobs_(jobs > 0), slots_(by_jobs_ ? jobs : usable_cores()), free_(slots_) {}
+
+Machine::Lease::~Lease() {
+  claims.clear();
+  const std::scoped_lock lock(machine.mutex_);
+  machine.free_ += slots;
+  machine.changed_.notify_all();
+}
+
+std::unique_ptr<Machine::Lease> Machine::lease(int processes, int gpus) {
+  const int slots = by_jobs_ ? 1 : std::min(processes, slots_);
+  std::unique_lock lock(mutex_);
+  for (const auto ticket = next_ticket_++; !stop_requested(); changed_.wait_for(lock, std::chrono::milliseconds(100))) {
+    if (ticket != serving_ || free_ < slots) continue;
+    std::vector<std::string> taken;
+    std::vector<Descriptor> claims;
+    for (const auto& gpu : gpus_) {
+      Descriptor claim = std::cmp_less(taken.size(), gpus) ? claim_name("gradgate-gpu-" + gpu) : Descriptor();
+      if (!claim) continue;
+      taken.push_back(gpu);
+      claims.push_back(std::move(claim));
+    }
+    if (std::cmp_less(taken.size(), gpus)) continue;
+    ++serving_;
+    free_ -= slots;
+    changed_.notify_all();
+    auto lease = std::make_unique<Lease>(*this, slots);
+    lease->gpus = std::move(taken);
+    lease->claims = std::move(claims);
+    return lease;
+  }
+  return nullptr;
+}
+
+}  // namespace gradgate

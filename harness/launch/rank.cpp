@@ -1,0 +1,136 @@
+#include "launch/rank.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <thread>
+
+#include "launch/launchers.hpp"
+#include "launch/process_tree.hpp"
+#include "launch/variables.hpp"
+
+namespace gradgate {
+namespace {
+
+fs::path ending_file(const RunFolder& folder, int rank) { return folder.root / fmt::format("ending-{}", rank); }
+
+int number_in(const char* variable, int fallback) {
+  const std::string text = environment_variable(variable);
+  return text.empty() ? fallback : std::stoi(text);
+}
+
+/// This rank's place in the job, in torchrun's terms.
+Environment place_in_job(Launcher launcher, int world_size) {
+  if (launcher == Launcher::torchrun) return {{"RANK", environment_variable("RANK")}};
+  if (launcher == Launcher::srun) {
+    return rank_variables(number_in("SLURM_PROCID", 0), world_size, number_in("SLURM_LOCALID", 0),
+                          number_in("SLURM_STEP_TASKS_PER_NODE", world_size));
+  }
+  return rank_variables(number_in("OMPI_COMM_WORLD_RANK", 0), world_size, number_in("OMPI_COMM_WORLD_LOCAL_RANK", 0),
+                        number_in("OMPI_COMM_WORLD_LOCAL_SIZE", world_size));
+}
+
+/// Rank 0 tells the others its host's name through the run's folder.
+std::string meet_master(const RunFolder& folder, int rank) {
+  const fs::path file = folder.root / "master";
+  if (rank == 0) {
+    std::array<char, 256> host{};
+    ::gethostname(host.data(), host.size() - 1);
+    write_file(file, host.data());
+  }
+  for (const auto start = Clock::now(); !fs::exists(file) && seconds_since(start) < 120;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return read_file(file);
+}
+
+/// The variables that the gate adds, and those that find programs. The rest is the launcher's to pass on.
+Environment variables_to_carry(const Job& job) {
+  const Environment ours = inherited_environment();
+  Environment carried = layered(subject_variables(job), run_variables(job));
+  std::erase_if(carried, [&](const auto& entry) {
+    const auto same = ours.find(entry.first);
+    return same != ours.end() && same->second == entry.second && !job.invocation.env.contains(entry.first) &&
+           entry.first != "PATH" && entry.first != "LD_LIBRARY_PATH";
+  });
+  carried["MASTER_ADDR"] = master_address(job.invocation);
+  return carried;
+}
+
+}  // namespace
+
+KeeperOptions keeper_options(const Job& job, int rank) {
+  KeeperOptions options{.log = job.folder.log(rank)};
+  options.interactive = job.debugger && (job.debugger->rank == rank || rank < 0);
+  options.gentle = rank < 0 && is_remote(job.invocation);
+  if (job.echo) options.echo = rank < 0 ? "" : fmt::format("[rank {}] ", rank);
+  return options;
+}
+
+std::vector<std::string> rank_command(const Job& job, std::vector<std::string> command, int rank) {
+  if (!job.debugger || job.debugger->rank != rank) return command;
+  if (job.debugger->program == "pdb") {
+    command.insert(command.begin() + 1, {"-m", "pdb"});
+  } else {
+    command.insert(command.begin(), {"gdb", "--quiet", "--args"});
+  }
+  return command;
+}
+
+std::vector<std::string> stand_in_command(const Job& job, const std::vector<std::string>& command) {
+  Json file{{"command", command},
+            {"cwd", job.invocation.cwd.string()},
+            {"env", variables_to_carry(job)},
+            {"launcher", static_cast<int>(job.invocation.launcher)},
+            {"world_size", job.invocation.world_size},
+            {"echo", job.echo}};
+  if (job.debugger) file["debugger"] = {{"program", job.debugger->program}, {"rank", job.debugger->rank}};
+  const fs::path path = job.folder.root / "ranks.json";
+  write_file(path, dump_json(file, 1));
+  fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
+  return {own_program(), "rank", path};
+}
+
+int rank_main(const std::vector<std::string>& arguments) {
+  if (arguments.size() != 1) throw std::runtime_error("`rank` is for gradgate's own use");
+  const Json file = Json::parse(read_file(arguments.front()));
+  Job job{.folder = {fs::path(arguments.front()).parent_path()}, .echo = file.at("echo").get<bool>()};
+  if (file.contains("debugger"))
+    job.debugger = {file["debugger"].at("program").get<std::string>(), file["debugger"].at("rank").get<int>()};
+
+  const auto launcher = static_cast<Launcher>(file.at("launcher").get<int>());
+  Environment env = layered(inherited_environment(), file.at("env").get<Environment>());
+  env = layered(std::move(env), place_in_job(launcher, file.at("world_size").get<int>()));
+  const int rank = std::stoi(env["RANK"]);
+  if (env["MASTER_ADDR"].empty()) {
+    const bool together = env["LOCAL_WORLD_SIZE"] == env["WORLD_SIZE"];
+    env["MASTER_ADDR"] = together ? "127.0.0.1" : meet_master(job.folder, rank);
+    if (together) env.try_emplace("GLOO_SOCKET_IFNAME", "lo");
+  }
+  const auto status = keep(keeper_options(job, rank),
+                           {.command = rank_command(job, file.at("command").get<std::vector<std::string>>(), rank),
+                            .cwd = file.at("cwd").get<std::string>(),
+                            .env = std::move(env)});
+  if (!status) return 1;
+  write_file(ending_file(job.folder, rank), describe_ending(*status));
+  return WIFEXITED(*status) ? WEXITSTATUS(*status) : 128 + WTERMSIG(*status);
+}
+
+void add_rank_endings(const Job& job, Outcome& outcome) {
+  std::error_code missing;
+  const auto started = fs::last_write_time(job.folder.root / "ranks.json", missing);
+  for (int rank = 0; rank < job.invocation.world_size; ++rank) {
+    if (!fs::exists(job.folder.log(rank))) continue;
+    ProcessEnd process{.rank = rank, .ending = ended_by_gate};
+    if (const fs::path file = ending_file(job.folder, rank); fs::exists(file)) {
+      process.ending = read_file(file);
+      process.failed = process.ending != describe_ending(0);
+      process.time = std::chrono::duration<double>(fs::last_write_time(file) - started).count();
+    }
+    outcome.processes.push_back(std::move(process));
+  }
+}
+
+}  // namespace gradgate

@@ -1,0 +1,174 @@
+#include "launch/runner.hpp"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "common/text.hpp"
+#include "launch/fork_servers.hpp"
+#include "launch/launchers.hpp"
+#include "launch/machine.hpp"
+#include "launch/process_tree.hpp"
+#include "launch/rank.hpp"
+#include "launch/stop.hpp"
+#include "launch/trainer_pools.hpp"
+#include "launch/variables.hpp"
+#include "launch/watch.hpp"
+
+namespace gradgate {
+namespace {
+
+void prepare_folder(const Job& job) {
+  fs::remove_all(job.folder.root);
+  for (const auto& part : {job.folder.out(), job.folder.trace(), job.folder.logs()}) fs::create_directories(part);
+  write_file(job.folder.start_mark(), describe_command(job.invocation) + "\n");
+  for (const auto& [name, text] : job.invocation.files) {
+    fs::create_directories((job.folder.out() / name).parent_path());
+    write_file(job.folder.out() / name, text);
+  }
+}
+
+Outcome run_cold(const Job& job) {
+  const Invocation& invocation = job.invocation;
+  std::vector<std::string> command = invocation.command;
+  if (invocation.builtin) {
+    command = {trainer_program(), job.folder.root / "job.json"};
+    write_file(command.back(), dump_json(trainer_job(job), 1));
+  }
+  const Environment env = layered(subject_variables(job), run_variables(job));
+  std::deque<Kept> processes;
+  auto launcher = launcher_words(invocation, std::to_string(job.port));
+  if (!launcher.empty()) {
+    if (job.debugger && launcher.front() == "mpirun")
+      launcher.insert(launcher.end(), {"--stdin", std::to_string(job.debugger->rank)});
+    const auto stand_in = stand_in_command(job, command);
+    launcher.insert(launcher.end(), stand_in.begin(), stand_in.end());
+    processes.emplace_back(keeper_options(job, -1),
+                           Spawn{launcher, invocation.cwd, layered(subject_variables(job), launcher_variables(job))});
+    Outcome outcome = watch_kept(job, processes, -1);
+    add_rank_endings(job, outcome);
+    return outcome;
+  }
+  if (invocation.launcher == Launcher::none) {
+    processes.emplace_back(keeper_options(job, -1), Spawn{rank_command(job, command, 0), invocation.cwd, env});
+    return watch_kept(job, processes, -1);
+  }
+  const int size = invocation.world_size;
+  for (int rank = 0; rank < size; ++rank) {
+    processes.emplace_back(keeper_options(job, rank), Spawn{rank_command(job, command, rank), invocation.cwd,
+                                                            layered(env, rank_variables(rank, size, rank, size))});
+  }
+  return watch_kept(job, processes, 0);
+}
+
+void attach_logs(const Job& job, Outcome& outcome) {
+  for (auto& process : outcome.processes) {
+    process.log = job.folder.log(process.rank);
+    process.log_tail = read_tail(process.log, 4000);
+  }
+  // A subject that met a full disk may have lost records without a word.
+  std::error_code unknown;
+  if (fs::space(job.folder.root, unknown).available >= (1U << 16U)) return;
+  outcome.kind = Outcome::Kind::broken;
+  outcome.problem =
+      fmt::format("the disk that holds {} is full. Free some space, or choose another --out", job.folder.root.string());
+}
+
+Invocation setup_of(Invocation invocation) {
+  return {.command = std::move(invocation.setup),
+          .cwd = std::move(invocation.cwd),
+          .env = std::move(invocation.env),
+          .files = std::move(invocation.files),
+          .launcher = Launcher::none,
+          .probe = false};
+}
+
+}  // namespace
+
+/// A temporary folder, in memory where there is room. Before it goes, every descendant of the gate is ended.
+struct Scratch {
+  Scratch() {
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    std::error_code missing;
+    const bool roomy =
+        ::access("/dev/shm", W_OK) == 0 && fs::space("/dev/shm", missing).available > (std::uintmax_t{1} << 30);
+    std::string name = (roomy ? "/dev/shm" : fs::temp_directory_path()) / "gradgate-XXXXXX";
+    checked(::mkdtemp(name.data()) == nullptr ? -1 : 0, "cannot make a temporary folder; set TMPDIR");
+    path = name;
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    kill_descendants();
+    std::error_code ignored;
+    fs::remove_all(path, ignored);
+  }
+
+  fs::path path;
+};
+
+struct Runner::State {
+  RunnerOptions options;
+  Machine machine{options.jobs};
+  Scratch scratch;
+  TrainerPools pools;
+  ForkServers servers;
+
+  std::optional<Outcome> run_warm(const Job& job) {
+    if (options.cold || options.echo || job.debugger || job.invocation.launcher != Launcher::local) return std::nullopt;
+    if (!job.invocation.builtin) return servers.run(job);
+    return job.gpus.empty() ? pools.run(job) : std::nullopt;  // An idle pool would hold on to its GPUs.
+  }
+
+  Outcome run(Job& job) {
+    const auto lease =
+        is_remote(job.invocation) ? machine.lease(1, 0) : machine.lease(job.invocation.world_size, job.invocation.gpus);
+    if (!lease) return {.kind = Outcome::Kind::interrupted};
+    job.gpus = lease->gpus;
+    prepare_folder(job);
+    if (options.echo)
+      fmt::print(stderr, "$ cd {} && {}\n", shell_quote(job.invocation.cwd.string()), describe_command(job.invocation));
+    if (auto outcome = run_warm(job)) {
+      outcome->warm = true;
+      return *std::move(outcome);
+    }
+    if (stop_requested()) return {.kind = Outcome::Kind::interrupted};
+    prepare_folder(job);
+    return run_cold(job);
+  }
+};
+
+Runner::Runner(const RunnerOptions& options) : state_(new State{options}) {}
+
+Runner::~Runner() = default;
+
+Launched Runner::run(const RunRequest& request) {
+  Job job{.folder = request.folder,
+          .deadlines = request.deadlines,
+          .nudge = request.nudge,
+          .scratch = state_->scratch.path,
+          .echo = state_->options.echo,
+          .debugger = request.debugger};
+  Outcome outcome;
+  try {
+    const Port port;
+    job.port = port.number;
+    job.invocation = instantiate(request.spec, {job.folder.out(), request.shared, std::to_string(port.number)});
+    if (request.setup) job.invocation = setup_of(std::move(job.invocation));
+    outcome = state_->run(job);
+    attach_logs(job, outcome);
+  } catch (const std::exception& error) {
+    outcome = {.kind = Outcome::Kind::broken, .problem = error.what()};
+  }
+  return {std::move(job.invocation), std::move(outcome)};
+}
+
+std::optional<std::string> Runner::lacks(const Invocation& invocation) const {
+  if (is_remote(invocation) || invocation.gpus <= state_->machine.gpu_count()) return std::nullopt;
+  return fmt::format("needs {}, and this machine has {}", counted(invocation.gpus, "GPU"), state_->machine.gpu_count());
+}
+
+int Runner::slots() const { return state_->machine.slots(); }
+
+}  // namespace gradgate

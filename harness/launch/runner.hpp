@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/outcome.hpp"
+#include "launch/job.hpp"
+
+namespace gradgate {
+
+struct RunnerOptions {
+  int jobs = 0;  ///< Runs side by side; 0: as many as the cores allow.
+  bool cold = false;
+  bool echo = false;  ///< Print each command, and its output as it comes.
+};
+
+struct RunRequest {
+  const RunSpec& spec;
+  RunFolder folder;
+  fs::path shared;
+  Deadlines deadlines;
+  Nudge nudge;
+  std::optional<Debugger> debugger;
+  bool setup = false;  ///< Run the subject's `setup` command, and not its training.
+};
+
+struct Launched {
+  Invocation invocation;
+  Outcome outcome;
+};
+
+/// Turns runs into processes. Any thread may call it; when it is destroyed, nothing that it started is left.
+class Runner {
+ public:
+  explicit Runner(const RunnerOptions& options);
+  ~Runner();
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+
+  /// Waits for room on the machine, empties the run's folder, and runs it to its end.
+  Launched run(const RunRequest& request);
+
+  /// Why this machine cannot run it; nothing if it can.
+  [[nodiscard]] std::optional<std::string> lacks(const Invocation& invocation) const;
+
+  /// How many runs can go side by side, at most.
+  [[nodiscard]] int slots() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gradgate

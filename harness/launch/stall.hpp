@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/outcome.hpp"
+#include "launch/channel.hpp"
+#include "launch/job.hpp"
+
+namespace gradgate {
+
+/// Tells a job that has stopped from one that is starting, computing, or waiting for a core.
+///
+/// A job has stalled when it has written nothing for the stall timeout, its training has begun, and the ranks that the
+/// others wait for have not asked for a core in that time. Ranks that wait in different collectives have stalled
+/// however busily they wait.
+class StallWatch {
+ public:
+  explicit StallWatch(const Job& job) : job_(job) {}
+
+  /// Call it often, with the job's processes that still run. Gives `stall`, `slow_exit` or nothing.
+  std::optional<Outcome::Kind> check(const std::vector<int>& pids);
+
+ private:
+  /// What the files say of a job that has gone quiet.
+  struct Situation {
+    bool begun = false;
+    bool ended = false;
+    bool deadlocked = false;
+    std::vector<int> awaited_pids;
+  };
+
+  [[nodiscard]] Situation read_situation() const;
+  void sample_activity(const Situation& situation, const std::vector<int>& pids);
+
+  const Job& job_;
+  std::uintmax_t bytes_ = 0;
+  std::optional<Situation> situation_;
+  std::map<int, double> demanded_;
+  bool stopped_ = false;
+  Clock::time_point sampled_ = Clock::now();
+  Clock::time_point written_ = sampled_;
+  Clock::time_point active_ = sampled_;
+};
+
+/// Asks the ranks among these processes and their descendants for their stacks.
+std::map<int, std::string> collect_stacks(const RunFolder& folder, const std::vector<int>& pids);
+
+}  // namespace gradgate

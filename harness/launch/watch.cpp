@@ -1,0 +1,86 @@
+#include "launch/watch.hpp"
+
+#include <algorithm>
+
+#include "launch/keeper.hpp"
+#include "launch/process_tree.hpp"
+#include "launch/stall.hpp"
+#include "launch/stop.hpp"
+
+namespace gradgate {
+namespace {
+
+/// After one rank fails, the others get this long to say what they saw.
+constexpr double failure_grace_seconds = 0.3;
+
+Member member_of(Kept& kept, int rank) {
+  kept.update();
+  Member member{.rank = rank, .pid = kept.pid, .descriptor = kept.descriptor(), .problem = kept.problem};
+  if (!kept.over()) return member;
+  member.ending = kept.status ? describe_ending(*kept.status) : "lost";
+  member.failed = kept.status != 0;
+  if (!kept.status) member.problem = "one of gradgate's own processes was killed";
+  return member;
+}
+
+}  // namespace
+
+Outcome watch(const Job& job, const std::function<std::vector<Member>()>& members) {
+  const auto start = Clock::now();
+  StallWatch stall(job);
+  Outcome outcome;
+  std::optional<double> failed_at;
+  std::vector<int> pids;
+  while (true) {
+    outcome.seconds = seconds_since(start);
+    const auto now = members();
+    std::vector<int> descriptors;
+    pids.clear();
+    outcome.processes.resize(now.size(), {.ending = ended_by_gate});
+    for (std::size_t i = 0; i < now.size(); ++i) {
+      const Member& member = now[i];
+      ProcessEnd& process = outcome.processes[i];
+      process.rank = member.rank;
+      if (process.ending == ended_by_gate) process.time = outcome.seconds;
+      process.ending = member.ending.value_or(ended_by_gate);
+      process.failed = member.failed;
+      if (member.failed && !failed_at) failed_at = outcome.seconds;
+      if (!member.problem.empty()) outcome.problem = member.problem;
+      if (member.ending) continue;
+      descriptors.push_back(member.descriptor);
+      if (member.pid > 0) pids.push_back(member.pid);
+    }
+    if (descriptors.empty() || (failed_at && outcome.seconds > *failed_at + failure_grace_seconds && !job.debugger)) {
+      if (failed_at) outcome.kind = Outcome::Kind::failed;
+      if (!outcome.problem.empty()) outcome.kind = Outcome::Kind::broken;
+      return outcome;
+    }
+    if (stop_requested()) return {.kind = Outcome::Kind::interrupted};
+    if (!job.debugger && !failed_at) {
+      const auto stalled = outcome.seconds > job.deadlines.timeout ? Outcome::Kind::timeout : stall.check(pids);
+      if (stalled) {
+        outcome.kind = *stalled;
+        break;
+      }
+    }
+    wait_readable(descriptors, 100);
+  }
+  outcome.limit = outcome.kind == Outcome::Kind::timeout ? job.deadlines.timeout
+                  : outcome.kind == Outcome::Kind::stall ? job.deadlines.stall
+                                                         : job.deadlines.exit;
+  outcome.stacks = collect_stacks(job.folder, pids);
+  return outcome;
+}
+
+Outcome watch_kept(const Job& job, std::deque<Kept>& processes, int first_rank) {
+  Outcome outcome = watch(job, [&] {
+    std::vector<Member> members;
+    members.reserve(processes.size());
+    for (Kept& kept : processes) members.push_back(member_of(kept, first_rank + static_cast<int>(members.size())));
+    return members;
+  });
+  for (Kept& kept : processes) kept.dismiss();
+  return outcome;
+}
+
+}  // namespace gradgate
