@@ -19,7 +19,7 @@ bool is_any_word(std::string_view word, std::initializer_list<std::string_view> 
 }
 
 /// The number in a launcher's prefix, such as `[rank1]:` or `[default1]:`, or after the word `rank`.
-std::optional<double> printing_rank(std::string_view line, const std::vector<Labelled>& values) {
+std::optional<double> printing_rank(std::string_view line, std::span<const Labelled> values) {
   for (const std::string_view prefix : {"[rank", "[default"}) {
     if (!line.starts_with(prefix)) continue;
     if (const auto rank = parse_number(line.substr(prefix.size(), line.find(']') - prefix.size()))) return rank->value;
@@ -55,19 +55,25 @@ class ConsoleReader {
 
  private:
   void read_line(std::string_view line) {
-    const auto brace = line.find("{'");
     const auto step = std::ranges::find_if(values_, [&](const Labelled& each) { return names_step(each); });
-    if (step != values_.end()) {
-      read_numbered(line, *step);
-    } else if (brace != std::string_view::npos) {
-      read_dictionaries(line.substr(brace));
+    if (step == values_.end()) {
+      if (const auto brace = line.find("{'"); brace != std::string_view::npos) read_dictionaries(line.substr(brace));
+      return;
+    }
+    // The lines of several ranks may run together. Each then has the step at the same place.
+    const auto again = std::find_if(step + 1, values_.end(), [&](const Labelled& each) { return each.label == step->label; });
+    const auto length = static_cast<std::size_t>(again - step);
+    const auto position = static_cast<std::size_t>(step - values_.begin());
+    if (length < 2 || length <= position || values_.size() % length != 0) return read_numbered(line, values_, *step);
+    for (std::span<const Labelled> rest = values_; !rest.empty(); rest = rest.subspan(length)) {
+      if (rest[position].label == step->label) read_numbered(line, rest.first(length), rest[position]);
     }
   }
 
   bool names_step(const Labelled& each) {
     if (numbered_.column(each.label).meaning.role != Role::step) return false;
-    return each.qualifier.empty() || !is_any_word(each.qualifier, {"per", "total", "max", "warmup", "skipped", "nan",
-                                                                   "of", "accumulation", "micro"});
+    return each.qualifier.empty() ||
+           !is_any_word(each.qualifier, {"per", "total", "max", "warmup", "skipped", "nan", "of", "accumulation", "micro"});
   }
 
   /// `val loss` is one name, but in `INFO loss` the first word is none of it.
@@ -76,10 +82,11 @@ class ConsoleReader {
     if (each.qualifier.empty()) return single;
     Column& both = numbered_.column({each.qualifier.data(), each.qualifier.size() + 1 + each.label.size()});
     if (both.matters() && both.meaning.rank < Meaning::guessed) return both;
-    const bool stands_alone =
-        single.meaning.role != Role::metric || single.meaning.rank < Meaning::usual ||
-        is_any_word(each.qualifier, {"info", "debug", "warning", "with", "and", "the", "current"});
-    return stands_alone && !both.matters() ? single : stands_alone && single.matters() ? single : both;
+    if (single.meaning.rank < Meaning::usual) return single;
+    if (single.meaning.metric == metric::loss && each.label.size() == 4) {
+      return is_any_word(each.qualifier, {"info", "debug", "warning", "with", "and", "the", "current"}) ? single : both;
+    }
+    return !single.matters() || is_any_word(each.qualifier, {"max", "min", "clipped", "best", "final"}) ? both : single;
   }
 
   std::optional<Number> number_of(const Labelled& each, const Column& column) {
@@ -113,73 +120,59 @@ class ConsoleReader {
     }
   }
 
-  void read_numbered(std::string_view line, const Labelled& step) {
-    Column& step_column = numbered_.column(step.label);
-    const auto at = number_of(step, step_column);
-    if (!at || !(at->value >= 0 && at->value <= limit::step) || at->value != std::floor(at->value)) return;
-    const auto before = line.substr(0, static_cast<std::size_t>(step.label.data() - line.data()));
-    const bool evaluation =
-        (contains(before, "val") || contains(before, "Val") || contains(before, "VAL")) &&
-        std::ranges::any_of(
-            split(plain_name(before.substr(before.size() - std::min<std::size_t>(before.size(), 20))), '_'),
-            marks_evaluation) &&
-        std::ranges::none_of(values_, [&](const Labelled& each) {
-          return &each < &step && column_of(each).meaning.role == Role::metric;
-        });
-    fields_.assign({{&step_column, *at}});
-    bool has_loss = false;
-    for (const Labelled& each : values_) {
+  /// False if it is no step after all.
+  bool add_step(const Labelled& each, Column& column) {
+    const auto at = number_of(each, column);
+    if (!at || !(at->value >= 0 && at->value <= limit::step) || at->value != std::floor(at->value)) return false;
+    fields_.push_back({&column, *at});
+    return true;
+  }
+
+  /// Whether the words that lead up to the step say so, as in `validation loss at iteration 20`.
+  bool is_evaluation(std::string_view line, std::span<const Labelled> values, const Labelled& step) {
+    const auto end = static_cast<std::size_t>(step.label.data() - line.data());
+    const auto before = line.substr(0, end).substr(end - std::min<std::size_t>(end, 24));
+    if (!contains(before, "al") && !contains(before, "AL")) return false;
+    const auto is_metric = [&](const Labelled& each) { return column_of(each).meaning.role == Role::metric; };
+    return std::none_of(values.data(), &step, is_metric) && std::ranges::any_of(split(plain_name(before), '_'), marks_evaluation);
+  }
+
+  void read_numbered(std::string_view line, std::span<const Labelled> values, const Labelled& step) {
+    fields_.clear();
+    if (values.size() > most_fields || !add_step(step, numbered_.column(step.label))) return;
+    const bool evaluation = is_evaluation(line, values, step);
+    for (const Labelled& each : values) {
       if (&each == &step) continue;
       Column* column = &column_of(each);
-      if (column->meaning.role == Role::step) {
-        // Two ranks' lines ran together, or a second counter such as a global step.
-        if (column == &step_column && has_loss && names_step(each)) {
-          if (!add_numbered_row(line)) return;
-          fields_.clear();
-          if (const auto next = number_of(each, step_column);
-              next && next->value >= 0 && next->value <= limit::step && next->decimals == 0) {
-            fields_.push_back({column, *next});
-            continue;
-          }
-          return;
-        }
-        const auto other = number_of(each, *column);
-        if (column->meaning.rank < step_column.meaning.rank && other && other->value >= 0 &&
-            other->value <= limit::step && other->decimals == 0) {
-          fields_.push_back({column, *other});
-        }
-        continue;
-      }
       if (evaluation) {
-        const bool is_loss =
-            column->meaning.metric == metric::loss || (each.qualifier == "loss" && each.label == "value");
-        if (has_loss || (!is_loss && column->meaning.metric != metric::eval_loss)) continue;
+        const bool is_loss = column->meaning.metric == metric::loss || column->name == "loss value";
+        if (!is_loss && column->meaning.metric != metric::eval_loss) continue;
         column = &numbered_.column(metric::eval_loss);
-        has_loss = true;
       }
       // A line may give the same name again, as for a running mean; the first is the step's own.
       if (column->matters() && std::ranges::count(fields_, column, &Field::column) > 0) continue;
-      if (fields_.size() < most_fields && !add_field(each, *column)) return;
-      has_loss = has_loss || column->meaning.metric == metric::loss;
+      if (column->meaning.role == Role::step) {
+        add_step(each, *column);
+      } else if (!add_field(each, *column)) {
+        return;
+      }
     }
-    add_numbered_row(line);
+    add_numbered_row(line, values);
   }
 
-  bool add_numbered_row(std::string_view line) {
+  void add_numbered_row(std::string_view line, std::span<const Labelled> values) {
     const auto is_loss = [](const Field& field) { return field.column->meaning.metric == metric::loss; };
     const bool training = std::ranges::any_of(fields_, is_loss);
     if (!source_.line_ended()) {
-      const bool ends_in_value =
-          line.ends_with(values_.back().value) && fields_.back().column == &column_of(values_.back());
-      const bool lacks_values = training ? values_.size() < fewest_values_ : has_numbered_loss_ && values_.size() == 1;
-      cut_off_ =
-          (has_numbered_loss_ && lacks_values) || (ends_in_value && numbered_.ends_cut_off(fields_.back(), source_));
-      if (cut_off_) return false;
+      const bool ends_in_value = line.ends_with(values.back().value) && fields_.back().column == &column_of(values.back());
+      const bool lacks_values = has_numbered_loss_ && values.size() < (training ? fewest_values_ : 2);
+      cut_off_ = lacks_values || (ends_in_value && numbered_.ends_cut_off(fields_.back(), source_));
+      if (cut_off_) return;
     }
     if (training) {
       has_numbered_loss_ = true;
-      fewest_values_ = std::min(fewest_values_, values_.size());
-      const auto rank = printing_rank(line, values_);
+      fewest_values_ = std::min(fewest_values_, values.size());
+      const auto rank = printing_rank(line, values);
       if (!first_rank_) first_rank_ = rank;
       numbered_.from_ranks = numbered_.from_ranks || (rank && rank != first_rank_);
       if (!numbered_.loss_is_mean && contains(line, "consumed samples:")) {
@@ -188,7 +181,6 @@ class ConsoleReader {
       }
     }
     numbered_.add_row(fields_, source_);
-    return true;
   }
 
   void read_dictionaries(std::string_view text) {

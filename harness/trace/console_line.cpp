@@ -95,6 +95,10 @@ void find_labelled(std::string_view line, std::vector<Labelled>& found) {
       label = word;
       continue;
     }
+    // Two ranks' lines may run together, as in `loss 1.5step 2`.
+    for (const std::string_view next : {"step", "Step", "iter", "rank", "epoch"}) {
+      if (!is_digit(word.back()) && word.ends_with(next)) at -= next.size();
+    }
     // A comma between digits belongs to the number, as its decimal mark or between thousands.
     while (at + 1 < line.size() && line[at] == ',' && is_digit(line[at + 1]) && std::ranges::all_of(word, is_digit)) {
       const std::size_t group = ++at;

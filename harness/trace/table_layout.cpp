@@ -48,6 +48,12 @@ std::optional<TableLayout> layout_without_header(std::string_view line) {
   return std::nullopt;
 }
 
+bool starts_like_row(std::string_view line, const TableLayout& layout) {
+  std::vector<std::string_view> cells;
+  split_cells(line, layout.delimiter, cells);
+  return !cells.empty() && cells.size() <= layout.names.size() + 1 && std::ranges::any_of(cells, is_numeric_cell) && is_digit(trim(line)[0]);
+}
+
 /// How well a line serves as the header of the `rows` below it: 0 if not at all.
 int header_score(const std::vector<std::string_view>& names, std::string_view row, char delimiter, bool first,
                  const LogOptions& options) {
@@ -109,6 +115,8 @@ std::optional<TableLayout> find_table_layout(std::string_view head, const LogOpt
     if (has_content(line) && titles <= 3) {
       auto layout = layout_without_header(line);
       if (layout && (titles == 0 || layout_without_header(row))) {
+        // A line above that starts like a row is a damaged row, not a title.
+        while (i > 0 && starts_like_row(lines[i - 1], *layout)) --i;
         layout->lines_before = i;
         return layout;
       }
