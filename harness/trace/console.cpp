@@ -61,7 +61,8 @@ class ConsoleReader {
       return;
     }
     // The lines of several ranks may run together. Each then has the step at the same place.
-    const auto again = std::find_if(step + 1, values_.end(), [&](const Labelled& each) { return each.label == step->label; });
+    const auto again =
+        std::find_if(step + 1, values_.end(), [&](const Labelled& each) { return each.label == step->label; });
     const auto length = static_cast<std::size_t>(again - step);
     const auto position = static_cast<std::size_t>(step - values_.begin());
     if (length < 2 || length <= position || values_.size() % length != 0) return read_numbered(line, values_, *step);
@@ -72,8 +73,8 @@ class ConsoleReader {
 
   bool names_step(const Labelled& each) {
     if (numbered_.column(each.label).meaning.role != Role::step) return false;
-    return each.qualifier.empty() ||
-           !is_any_word(each.qualifier, {"per", "total", "max", "warmup", "skipped", "nan", "of", "accumulation", "micro"});
+    return each.qualifier.empty() || !is_any_word(each.qualifier, {"per", "total", "max", "warmup", "skipped", "nan",
+                                                                   "of", "accumulation", "micro"});
   }
 
   /// `val loss` is one name, but in `INFO loss` the first word is none of it.
@@ -134,7 +135,8 @@ class ConsoleReader {
     const auto before = line.substr(0, end).substr(end - std::min<std::size_t>(end, 24));
     if (!contains(before, "al") && !contains(before, "AL")) return false;
     const auto is_metric = [&](const Labelled& each) { return column_of(each).meaning.role == Role::metric; };
-    return std::none_of(values.data(), &step, is_metric) && std::ranges::any_of(split(plain_name(before), '_'), marks_evaluation);
+    return std::none_of(values.data(), &step, is_metric) &&
+           std::ranges::any_of(split(plain_name(before), '_'), marks_evaluation);
   }
 
   void read_numbered(std::string_view line, std::span<const Labelled> values, const Labelled& step) {
@@ -164,7 +166,8 @@ class ConsoleReader {
     const auto is_loss = [](const Field& field) { return field.column->meaning.metric == metric::loss; };
     const bool training = std::ranges::any_of(fields_, is_loss);
     if (!source_.line_ended()) {
-      const bool ends_in_value = line.ends_with(values.back().value) && fields_.back().column == &column_of(values.back());
+      const bool ends_in_value =
+          line.ends_with(values.back().value) && fields_.back().column == &column_of(values.back());
       const bool lacks_values = has_numbered_loss_ && values.size() < (training ? fewest_values_ : 2);
       cut_off_ = lacks_values || (ends_in_value && numbered_.ends_cut_off(fields_.back(), source_));
       if (cut_off_) return;

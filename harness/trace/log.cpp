@@ -51,7 +51,7 @@ void refuse_binary(const TextSource& source, std::string_view head) {
 /// A file that holds one metric's values and does not name them is called after it.
 std::string name_of_values(const fs::path& path, const LogOptions& options) {
   std::string name = path.stem().string();
-  if (path.parent_path().filename() == "metrics" && !path.has_extension()) return name;  // MLflow
+  if (path.parent_path().filename() == "metrics" && !path.has_extension()) return name;             // MLflow
   if (const auto tag = name.rfind("-tag-"); tag != std::string::npos) return name.substr(tag + 5);  // TensorBoard
   const std::string with_folder = (path.parent_path().filename() / name).string();
   for (const auto& each : {with_folder, name}) {

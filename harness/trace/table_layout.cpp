@@ -51,7 +51,8 @@ std::optional<TableLayout> layout_without_header(std::string_view line) {
 bool starts_like_row(std::string_view line, const TableLayout& layout) {
   std::vector<std::string_view> cells;
   split_cells(line, layout.delimiter, cells);
-  return !cells.empty() && cells.size() <= layout.names.size() + 1 && std::ranges::any_of(cells, is_numeric_cell) && is_digit(trim(line)[0]);
+  return !cells.empty() && cells.size() <= layout.names.size() + 1 && std::ranges::any_of(cells, is_numeric_cell) &&
+         is_digit(trim(line)[0]);
 }
 
 /// How well a line serves as the header of the `rows` below it: 0 if not at all.

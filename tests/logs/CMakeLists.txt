@@ -1,2 +1,1 @@
 gradgate_test(logs gradgate_judge)
-add_dependencies(logs_tests gradgate)

@@ -13,7 +13,8 @@ double falling(std::int64_t step) { return 100 - static_cast<double>(step); }
 /// Steps `first` to `last`, logged under numbers that are lower by `lower_by`.
 Log run_of(std::int64_t first, std::int64_t last, std::int64_t every = 1, std::int64_t lower_by = 0) {
   Log log;
-  for (auto step = first; step <= last; step += every) log.series["loss"].points.push_back({step - lower_by, falling(step)});
+  for (auto step = first; step <= last; step += every)
+    log.series["loss"].points.push_back({step - lower_by, falling(step)});
   return log;
 }
 
@@ -33,9 +34,11 @@ AlignedSeries aligned(const Log& reference, const Log& candidate, const AlignOpt
 std::string outcome(const Log& reference, const Log& candidate, const AlignOptions& options = {}) {
   const auto series = aligned(reference, candidate, options);
   std::vector<std::string> words;
-  for (const Pair& pair : series.pairs) words.push_back(fmt::format("{}{}", pair.step, pair.reference == pair.candidate ? "" : "!"));
+  for (const Pair& pair : series.pairs)
+    words.push_back(fmt::format("{}{}", pair.step, pair.reference == pair.candidate ? "" : "!"));
   if (series.first_missing) {
-    words.push_back(fmt::format("({} lacks {} from {})", series.reference_lacks ? "reference" : "candidate", series.missing, *series.first_missing));
+    words.push_back(fmt::format("({} lacks {} from {})", series.reference_lacks ? "reference" : "candidate",
+                                series.missing, *series.first_missing));
   }
   return fmt::format("{}", fmt::join(words, " "));
 }
@@ -120,7 +123,8 @@ TEST(Align, NanSurvivesIntervalsWindowsAndSmoothing) {
   Log candidate = run_of(1, 20);
   points_in(candidate)[6].value = NAN;
   const auto has_nan = [](const AlignedSeries& series) {
-    return std::ranges::any_of(series.pairs, [](const Pair& pair) { return std::isnan(pair.candidate) && std::isfinite(pair.reference); });
+    return std::ranges::any_of(
+        series.pairs, [](const Pair& pair) { return std::isnan(pair.candidate) && std::isfinite(pair.reference); });
   };
   EXPECT_TRUE(has_nan(aligned(run_of(5, 20, 5), candidate)));
   EXPECT_TRUE(has_nan(aligned(means_of(20, 5), candidate)));
@@ -152,7 +156,8 @@ TEST(Align, ABandHoldsNormalVariationButNotAShift) {
     const std::array references{noisy(0), noisy(0), noisy(0)};
     const auto outside = [&](double shift) {
       const auto pairs = align({&references[0], &references[1], &references[2]}, noisy(shift)).series.at("loss").pairs;
-      return std::ranges::count_if(pairs, [](const Pair& pair) { return std::abs(pair.candidate - pair.reference) > pair.band; });
+      return std::ranges::count_if(
+          pairs, [](const Pair& pair) { return std::abs(pair.candidate - pair.reference) > pair.band; });
     };
     EXPECT_EQ(outside(0), 0);
     EXPECT_EQ(outside(0.02), 60);

@@ -14,7 +14,8 @@ std::string dictionary(double loss, double epoch) {
 }
 
 std::string summary(int steps, double epoch) {
-  return fmt::format("{{'train_runtime': 2.0, 'train_steps_per_second': {}, 'train_loss': 9.9, 'epoch': {}}}\n", steps / 2.0, epoch);
+  return fmt::format("{{'train_runtime': 2.0, 'train_steps_per_second': {}, 'train_loss': 9.9, 'epoch': {}}}\n",
+                     steps / 2.0, epoch);
 }
 
 TEST(Console, ReadsTheUsualWaysToPrintAStep) {
@@ -22,7 +23,8 @@ TEST(Console, ReadsTheUsualWaysToPrintAStep) {
            "step 3 loss 1.23",
            "Step 3/100: Loss=1.23, lr=1e-4",
            "iter 3: loss 1.23, time 20.5ms, mfu 3.1%",
-           "2026-01-01 10:00:00,123 - root - INFO - \x1B[31mstep:  3  \x1B[32mloss:  1.23  \x1B[39mtps: 1,234  mfu: 3.10%",
+           "2026-01-01 10:00:00,123 - root - INFO - \x1B[31mstep:  3  \x1B[32mloss:  1.23  \x1B[39mtps: 1,234  mfu: "
+           "3.10%",
            "[rank0]: epoch 1 | global_step 3 | train/loss 1.23 | val_loss 4.5",
            "INFO loss: 1.23 at step 3.",
            "step=3,loss=1.23",
@@ -48,11 +50,14 @@ TEST(Console, EvaluationLinesAreNotTheLoss) {
 TEST(Console, MegatronsLossIsAMeanOverItsInterval) {
   std::string text;
   for (const int step : {10, 20}) {
-    text += fmt::format(" [2026-01-01 00:00:01] iteration {:8}/     100 | consumed samples: 64 | elapsed time per iteration "
-                        "(ms): 15.2 | learning rate: 6.000000E-07 | lm loss: 1.183278E+01 | sop loss: 2.7E-01 | loss scale: 1.0 "
-                        "| grad norm: 4.130 | number of skipped iterations:   0 | number of nan iterations:   0 |\n", step);
+    text += fmt::format(
+        " [2026-01-01 00:00:01] iteration {:8}/     100 | consumed samples: 64 | elapsed time per iteration "
+        "(ms): 15.2 | learning rate: 6.000000E-07 | lm loss: 1.183278E+01 | sop loss: 2.7E-01 | loss scale: 1.0 "
+        "| grad norm: 4.130 | number of skipped iterations:   0 | number of nan iterations:   0 |\n",
+        step);
   }
-  const Log log = read_text(text + " validation loss at iteration 20 | lm loss value: 2.674135E+00 | lm loss PPL: 1.4E+01 |\n");
+  const Log log =
+      read_text(text + " validation loss at iteration 20 | lm loss value: 2.674135E+00 | lm loss PPL: 1.4E+01 |\n");
   EXPECT_EQ(shown(log), "10=11.83278 20=11.83278");
   EXPECT_EQ(shown(log, "eval_loss"), "20=2.674135");
   EXPECT_EQ(point_of(log, 0).window, 10);
@@ -61,7 +66,8 @@ TEST(Console, MegatronsLossIsAMeanOverItsInterval) {
 }
 
 TEST(Console, RanksThatPrintTheSameLineCountOnce) {
-  const Log log = printed("step 1 loss 2.5step 1 loss 2.5\n\nstep 2 loss 2.25\nstep 3 loss 2\nstep 2 loss 2.25\nstep 3 loss 2\n");
+  const Log log =
+      printed("step 1 loss 2.5step 1 loss 2.5\n\nstep 2 loss 2.25\nstep 3 loss 2\nstep 2 loss 2.25\nstep 3 loss 2\n");
   EXPECT_EQ(shown(log), "1=2.5 2=2.25 3=2");
   EXPECT_THAT(log.warnings, IsEmpty());
 }
@@ -91,7 +97,8 @@ TEST(Console, ADamagedValueIsRefusedInAStoredLogAndAHoleInALiveOne) {
 
 TEST(Console, ACutOffLastLineIsLeftOut) {
   for (const char* end : {"step 3 loss 2.1", "step 3 lo", "step 3 loss 2.1000 grad_norm 0.1"}) {
-    const Log log = read_text(std::string("step 1 loss 2.5000 grad_norm 0.500\nstep 2 loss 2.2500 grad_norm 0.250\n") + end);
+    const Log log =
+        read_text(std::string("step 1 loss 2.5000 grad_norm 0.500\nstep 2 loss 2.2500 grad_norm 0.250\n") + end);
     EXPECT_EQ(shown(log), "1=2.5 2=2.25") << end;
     EXPECT_THAT(log.warnings, ElementsAre(HasSubstr("cut off"))) << end;
   }
@@ -105,7 +112,8 @@ TEST(TrainerConsole, QuotedValuesHaveFourDigits) {
 }
 
 TEST(TrainerConsole, TheSummaryTellsTheInterval) {
-  const Log log = printed(dictionary(3, 0.25) + dictionary(2, 0.5) + "{'eval_loss': 2.5, 'epoch': 0.5}\n" + dictionary(1, 0.75) + summary(17, 0.85));
+  const Log log = printed(dictionary(3, 0.25) + dictionary(2, 0.5) + "{'eval_loss': 2.5, 'epoch': 0.5}\n" +
+                          dictionary(1, 0.75) + summary(17, 0.85));
   EXPECT_EQ(shown(log), "5=3 10=2 15=1");
   EXPECT_EQ(shown(log, "eval_loss"), "10=2.5");
   EXPECT_EQ(point_of(log, 2).window, 5);
@@ -113,12 +121,15 @@ TEST(TrainerConsole, TheSummaryTellsTheInterval) {
 }
 
 TEST(TrainerConsole, EpochsTellAFirstStepAndAResume) {
-  EXPECT_EQ(shown(printed(dictionary(4, 0.0625) + dictionary(3, 0.25) + dictionary(2, 0.5) + summary(8, 0.5))), "1=4 4=3 8=2");
-  EXPECT_EQ(shown(printed(dictionary(4, 0.375) + dictionary(3, 0.4375) + dictionary(2, 0.5) + summary(8, 0.5))), "6=4 7=3 8=2");
+  EXPECT_EQ(shown(printed(dictionary(4, 0.0625) + dictionary(3, 0.25) + dictionary(2, 0.5) + summary(8, 0.5))),
+            "1=4 4=3 8=2");
+  EXPECT_EQ(shown(printed(dictionary(4, 0.375) + dictionary(3, 0.4375) + dictionary(2, 0.5) + summary(8, 0.5))),
+            "6=4 7=3 8=2");
 }
 
 TEST(TrainerConsole, EveryNodePrintsTheSameLine) {
-  EXPECT_EQ(shown(printed(dictionary(3, 0.25) + dictionary(3, 0.25) + dictionary(2, 0.5) + dictionary(2, 0.5))), "1=3 2=2");
+  EXPECT_EQ(shown(printed(dictionary(3, 0.25) + dictionary(3, 0.25) + dictionary(2, 0.5) + dictionary(2, 0.5))),
+            "1=3 2=2");
 }
 
 TEST(Pattern, TakesPythonsNamedGroups) {

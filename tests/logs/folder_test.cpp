@@ -5,7 +5,8 @@ namespace gradgate::testing {
 namespace {
 
 std::string state_at(int step, int planned) {
-  return fmt::format(R"({{"global_step": {0}, "log_history": [{{"loss": 2.5, "step": {0}}}], "max_steps": {1}}})", step, planned);
+  return fmt::format(R"({{"global_step": {0}, "log_history": [{{"loss": 2.5, "step": {0}}}], "max_steps": {1}}})", step,
+                     planned);
 }
 
 TEST(Folder, TheLastCheckpointIsTheOneWithTheHighestNumber) {

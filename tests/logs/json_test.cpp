@@ -59,7 +59,8 @@ TEST(GoldenValues, QuotedNanIsNotLoggedButBareNanIs) {
 }
 
 TEST(GoldenValues, OlderFilesHoldAList) {
-  EXPECT_EQ(shown(read_text(R"({"lm loss": {"start_step": 0, "step_interval": 5, "values": [3.5, 2.5]}})")), "0=3.5 5=2.5");
+  EXPECT_EQ(shown(read_text(R"({"lm loss": {"start_step": 0, "step_interval": 5, "values": [3.5, 2.5]}})")),
+            "0=3.5 5=2.5");
 }
 
 TEST(JsonLines, TakesNestedNamesAndLeavesSettingsOut) {
@@ -76,8 +77,10 @@ TEST(JsonLines, AListOfRowsIsReadToo) {
 }
 
 TEST(JsonLines, DamageNamesItsLine) {
-  EXPECT_THAT(refusal("{\"step\": 1, \"loss\": 2}\n{\"step\": 2, \"lo\n{\"step\": 3, \"loss\": 1}\n"), HasSubstr("log, line 2"));
-  EXPECT_THAT(refusal("{\"step\": 1, \"loss\": 2}\n{\"step\": 2, \"loss\": 1.2.3}\n"), AllOf(HasSubstr("line 2"), HasSubstr("1.2.3")));
+  EXPECT_THAT(refusal("{\"step\": 1, \"loss\": 2}\n{\"step\": 2, \"lo\n{\"step\": 3, \"loss\": 1}\n"),
+              HasSubstr("log, line 2"));
+  EXPECT_THAT(refusal("{\"step\": 1, \"loss\": 2}\n{\"step\": 2, \"loss\": 1.2.3}\n"),
+              AllOf(HasSubstr("line 2"), HasSubstr("1.2.3")));
   EXPECT_THAT(refusal("{\"step\": 1, \"loss\": \"high\"}"), HasSubstr("not a number"));
   EXPECT_THAT(refusal("{\"step\": 1.5, \"loss\": 2}"), HasSubstr("whole number"));
   EXPECT_THAT(refusal("{\"step\": 1, \"loss\": 2}\n{\"loss\": 1}\n"), HasSubstr("line 2: this row has no step"));

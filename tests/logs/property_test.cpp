@@ -14,7 +14,8 @@ using Writer = std::function<std::string(const std::vector<std::string>&)>;
 Writer line_writer(const std::string& head, const std::string& row, const std::string& tail = "") {
   return [=](const std::vector<std::string>& values) {
     std::string text = head;
-    for (std::size_t i = 0; i < values.size(); ++i) text += fmt::format(fmt::runtime(row), i + 1, values[i], (i + 1.0) / 64);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      text += fmt::format(fmt::runtime(row), i + 1, values[i], (i + 1.0) / 64);
     return text + tail;
   };
 }
@@ -28,7 +29,8 @@ const std::vector<Writer> writers{
     line_writer("hello\n", "\x1B[32mstep: {0} loss: {1}\n"),
     [](const std::vector<std::string>& values) {
       std::string bytes;
-      for (std::size_t i = 0; i < values.size(); ++i) bytes += event(static_cast<std::int64_t>(i) + 1, "loss", std::stof(values[i]));
+      for (std::size_t i = 0; i < values.size(); ++i)
+        bytes += event(static_cast<std::int64_t>(i) + 1, "loss", std::stof(values[i]));
       return bytes;
     },
 };
@@ -46,8 +48,9 @@ std::pair<std::vector<std::string>, double> print_all(const std::vector<double>&
   std::vector<std::string> texts;
   texts.reserve(losses.size());
   for (const double loss : losses) {
-    const std::array styles{fmt::format("{}", loss), fmt::format("{:.5f}", loss), fmt::format("{}", std::round(loss * 1e4) / 1e4),
-                            fmt::format("{:.4g}", loss), fmt::format("{:.6E}", loss)};
+    const std::array styles{fmt::format("{}", loss), fmt::format("{:.5f}", loss),
+                            fmt::format("{}", std::round(loss * 1e4) / 1e4), fmt::format("{:.4g}", loss),
+                            fmt::format("{:.6E}", loss)};
     texts.push_back(styles.at(style));
   }
   return {texts, std::array{0.0, 5e-6, 5e-5, 5e-3, 5e-6}.at(style)};
@@ -96,7 +99,8 @@ TEST(Property, DamagedBytesGiveAnErrorOrAnOrderedLog) {
       continue;
     }
     for (const auto& [name, series] : read_text(text).series) {
-      ASSERT_EQ(std::ranges::adjacent_find(series.points, std::greater_equal<>(), &Point::step), series.points.end()) << "seed " << seed;
+      ASSERT_EQ(std::ranges::adjacent_find(series.points, std::greater_equal<>(), &Point::step), series.points.end())
+          << "seed " << seed;
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <bit>
@@ -88,7 +89,8 @@ inline std::string event_record(const std::string& payload) {
 
 /// A TensorBoard record with one tagged value, given as its encoded field.
 inline std::string event_with(std::int64_t step, const std::string& tag, const std::string& value) {
-  return event_record((step == 0 ? "" : "\x10" + varint(step)) + wire_field(5, wire_field(1, wire_field(1, tag) + value)));
+  return event_record((step == 0 ? "" : "\x10" + varint(step)) +
+                      wire_field(5, wire_field(1, wire_field(1, tag) + value)));
 }
 
 inline std::string event(std::int64_t step, const std::string& tag, float value) {

@@ -51,8 +51,9 @@ TEST(Table, ThousandsInStepsAreNoDecimals) {
 }
 
 TEST(Table, LightningsSparseRows) {
-  const Log log = read_text("epoch,lr-AdamW,step,train_loss_epoch,train_loss_step,val_loss\r\n"
-                            ",0.01,0,,,\r\n0,,0,,2.5,\r\n,0.01,1,,,\r\n0,,1,,2.25,\r\n0,,1,,,2.1\r\n0,,1,2.375,,\r\n");
+  const Log log = read_text(
+      "epoch,lr-AdamW,step,train_loss_epoch,train_loss_step,val_loss\r\n"
+      ",0.01,0,,,\r\n0,,0,,2.5,\r\n,0.01,1,,,\r\n0,,1,,2.25,\r\n0,,1,,,2.1\r\n0,,1,2.375,,\r\n");
   EXPECT_EQ(shown(log), "0=2.5 1=2.25");
   EXPECT_EQ(shown(log, "eval_loss"), "1=2.1");
   EXPECT_EQ(shown(log, "learning_rate"), "0=0.01 1=0.01");
@@ -62,9 +63,11 @@ TEST(Table, WeightsAndBiasesExports) {
   const std::string two_runs = R"("Step","a - train/loss","a - train/loss__MIN","a - train/loss__MAX","b - train/loss"
 "1","2.5","2","3","4.5"
 )";
-  EXPECT_THAT(refusal(two_runs), AllOf(HasSubstr("`a - train/loss`, `b - train/loss`"), HasSubstr("--metric loss=NAME")));
+  EXPECT_THAT(refusal(two_runs),
+              AllOf(HasSubstr("`a - train/loss`, `b - train/loss`"), HasSubstr("--metric loss=NAME")));
   EXPECT_EQ(shown(read_text(two_runs, {.metrics = {{"loss", {"b - train/loss"}}}})), "1=4.5");
-  EXPECT_EQ(shown(read_text("\"Step\",\"a - loss\",\"a - loss__MIN\",\"a - loss__MAX\"\n\"1\",\"2.5\",\"2\",\"3\"\n")), "1=2.5");
+  EXPECT_EQ(shown(read_text("\"Step\",\"a - loss\",\"a - loss__MIN\",\"a - loss__MAX\"\n\"1\",\"2.5\",\"2\",\"3\"\n")),
+            "1=2.5");
 }
 
 TEST(Table, AnUnusualNameIsTakenOnlyIfItIsTheOnlyOne) {
@@ -79,13 +82,14 @@ TEST(Table, TorchtitanAndMlflowHaveNoHeader) {
   const Log titan = read_text("1 8.049097061157227\n2 7.75183629989624\n");
   EXPECT_EQ(titan.format, "torchtitan losses");
   EXPECT_EQ(shown(titan), "1=8.049097 2=7.751836");
-  EXPECT_EQ(shown(read_text("1700000000000 0.5 0\n1700000000100 nan 1\n", {}, "metrics/grad_norm"), "grad_norm"), "0=0.5 1=nan");
+  EXPECT_EQ(shown(read_text("1700000000000 0.5 0\n1700000000100 nan 1\n", {}, "metrics/grad_norm"), "grad_norm"),
+            "0=0.5 1=nan");
 }
 
 TEST(Table, ACutOffLastRowIsLeftOutWithAWarning) {
   for (const char* text : {"step,loss,lr\n1,2.5000,0.1\n2,2.2500,0.1\n3,2.1", "step,loss\n1,2.5000\n2,2.2500\n3,2.1",
-                           "step,loss\n1,2.5\n2,2.25\n3", "step,loss\n1,2.5\n2,2.25\n3,", "step,loss\n1,2.5\n2,2.25\n\"3\",\"2.",
-                           "step,loss\n1,2.5\n2,2.25\n3,2.1e"}) {
+                           "step,loss\n1,2.5\n2,2.25\n3", "step,loss\n1,2.5\n2,2.25\n3,",
+                           "step,loss\n1,2.5\n2,2.25\n\"3\",\"2.", "step,loss\n1,2.5\n2,2.25\n3,2.1e"}) {
     const Log log = read_text(text);
     EXPECT_EQ(shown(log), "1=2.5 2=2.25") << text;
     EXPECT_THAT(log.warnings, ElementsAre(HasSubstr("cut off in its last record, at line 4"))) << text;

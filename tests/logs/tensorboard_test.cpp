@@ -11,9 +11,10 @@ TEST(TensorBoard, AScalarMayBeATensor) {
   const auto tensor = [](int step, char type, const std::string& content) {
     return event_with(step, "loss", wire_field(8, std::string{'\x08', type} + content));
   };
-  const Log log = read_text(tensor(1, 1, wire_field(4, bytes_of(2.5F))) + tensor(2, 1, wire_field(5, bytes_of(2.25F))) +
-                            tensor(3, 2, wire_field(6, bytes_of(2.125))) + tensor(4, 19, wire_field(13, varint(0x3E00))) +
-                            tensor(5, 1, wire_field(4, bytes_of(1.0F) + bytes_of(2.0F))));
+  const Log log =
+      read_text(tensor(1, 1, wire_field(4, bytes_of(2.5F))) + tensor(2, 1, wire_field(5, bytes_of(2.25F))) +
+                tensor(3, 2, wire_field(6, bytes_of(2.125))) + tensor(4, 19, wire_field(13, varint(0x3E00))) +
+                tensor(5, 1, wire_field(4, bytes_of(1.0F) + bytes_of(2.0F))));
   EXPECT_EQ(shown(log), "1=2.5 2=2.25 3=2.125 4=1.5");
 }
 
@@ -23,8 +24,8 @@ TEST(TensorBoard, AFloatShowsThatItHoldsARoundedValue) {
 }
 
 TEST(TensorBoard, TheTrainersFileHoldsMeans) {
-  const Log log = read_text(event(5, "train/loss", 2.5) + event(5, "train/learning_rate", 0.1F) + event(5, "train/epoch", 1) +
-                            event(5, "train/train_loss", 9));
+  const Log log = read_text(event(5, "train/loss", 2.5) + event(5, "train/learning_rate", 0.1F) +
+                            event(5, "train/epoch", 1) + event(5, "train/train_loss", 9));
   EXPECT_EQ(shown(log), "5=2.5");
   EXPECT_EQ(point_of(log, 0).window, 5);
 }
