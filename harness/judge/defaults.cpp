@@ -14,7 +14,7 @@ double default_threshold(const std::string& metric, Precision precision) {
   if (metric == metric::grad_norm) return by_precision(1e-10, 1e-4, 5e-3, 1e-2);
   if (metric == metric::gradients) return by_precision(1e-10, 1e-4, 2e-2, 1e-1);
   if (metric == metric::parameters) return by_precision(1e-8, 1e-2, 2e-1, 4e-1);
-  return by_precision(1e-10, 1e-5, 5e-4, 1e-3);
+  return by_precision(1e-10, 1e-5, 1e-4, 2e-4);
 }
 
 double drift_factor(Precision precision) { return is_low(precision) ? 4 : 30; }

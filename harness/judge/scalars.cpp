@@ -86,6 +86,19 @@ class ScalarThreshold {
   double fallback_;
 };
 
+/// In fp16 a loss scaler finds its scale by overflowing, and a log shows that only as a norm that is not finite.
+bool both_overflowed(const Pair& pair) { return !std::isfinite(pair.reference) && !std::isfinite(pair.candidate); }
+
+/// A pass that rests on few printed digits shows little.
+void note_coarse_rounding(const std::string& name, const AlignedSeries& series, Judgement& judgement) {
+  constexpr double coarse = 5e-3;
+  const auto is_coarse = [](const Pair& pair) { return pair.rounding > coarse * std::abs(pair.reference); };
+  if ((name != metric::loss && name != metric::grad_norm) || judgement.metrics.at(name).status != status::pass) return;
+  if (!std::ranges::all_of(series.pairs, is_coarse)) return;
+  judgement.warnings.push_back(fmt::format(
+      "`{}` is logged with so few digits that a difference of {}% would pass. Log more of them", name, 100 * coarse));
+}
+
 void note_missing_steps(const std::string& name, const AlignedSeries& series, const Evidence& evidence,
                         const Criteria& criteria, Judgement& judgement) {
   if (!series.first_missing || evidence.candidate->outcome.kind != Outcome::Kind::finished) return;
@@ -144,6 +157,7 @@ void judge_scalars(const Evidence& evidence, const Criteria& criteria, std::int6
       if (pair.step > last_step) break;
       // An overflow that the loss scaler caught is no result.
       if (name == metric::grad_norm && step_of(evidence.reference().trace, pair.step).skipping_ranks > 0) continue;
+      if (name == metric::grad_norm && judgement.precision == Precision::fp16 && both_overflowed(pair)) continue;
       if (!std::isfinite(pair.reference)) {
         judgement.obstacles.push_back(
             {"reference_nonfinite", fmt::format("the reference's `{}` is {} at step {}, so there is nothing to compare "
@@ -159,6 +173,7 @@ void judge_scalars(const Evidence& evidence, const Criteria& criteria, std::int6
                  .threshold = threshold.at(pair) + (static_cast<double>(pair.rounding) + pair.band) / magnitude});
     }
     judgement.metrics[name] = tally.finish();
+    note_coarse_rounding(name, series, judgement);
     note_missing_steps(name, series, evidence, criteria, judgement);
   }
 }

@@ -1,1 +1,2 @@
 gradgate_test(logs gradgate_judge)
+add_dependencies(logs_tests gradgate)

@@ -1,0 +1,2 @@
+gradgate_test(integration_logs gradgate_trace)
+add_dependencies(integration_logs_tests gradgate)
