@@ -60,8 +60,6 @@ Environment launcher_variables(const Job& job) {
   if (!uses_mpirun(job.invocation) || !job.invocation.hostfile.empty()) return {};
   return {{"OMPI_MCA_btl_sm_backing_directory", job.scratch},
           {"PRTE_MCA_prte_tmpdir_base", job.scratch},
-          {"PRTE_MCA_prte_if_include", "lo"},
-          {"PRTE_MCA_oob_tcp_if_include", "lo"},
           {"PRTE_MCA_ras", "^slurm"},
           {"PRTE_MCA_plm", "^slurm"}};  // Inside a Slurm job too, these stay on this machine.
 }
