@@ -31,3 +31,5 @@ target_include_directories(gradgate::libtorch INTERFACE ${GRADGATE_TORCH_INCLUDE
 target_link_libraries(gradgate::libtorch INTERFACE ${torch_libraries})
 # No symbol of libtorch itself is used, but loading it is what brings in the CUDA kernels.
 target_link_options(gradgate::libtorch INTERFACE LINKER:--no-as-needed LINKER:--allow-shlib-undefined)
+# Ahead of MPI's own run path, which in a conda environment may lead to another LibTorch.
+target_link_options(gradgate::libtorch INTERFACE LINKER:-rpath,${torch_library_dir})

@@ -45,10 +45,12 @@ std::map<std::string, std::string> backend_versions() {
   return versions;
 }
 
+bool libtorch_has_cuda() { return at::Context::hasCUDART(); }
+
 int gpu_count() { return static_cast<int>(torch::cuda::device_count()); }
 
 std::optional<std::string> gpu_problem(const World& world, const std::string& backend, Seconds timeout) {
-  if (!at::hasCUDA()) return "the trainer's LibTorch was built without CUDA";
+  if (!libtorch_has_cuda()) return "the trainer's LibTorch was built without CUDA";
   if (backend == "nccl" && !nccl::version()) return "the trainer was built without NCCL";
   Recorder silent{Recorder::Settings{}};
   const Communicator all = Transport{world, "mpi", at::kCPU, timeout, silent}.first_ranks("devices", world.size());

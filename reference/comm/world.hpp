@@ -46,6 +46,7 @@ struct Transport {
 /// `mpi`, and `nccl` if this build has it.
 std::map<std::string, std::string> backend_versions();
 
+bool libtorch_has_cuda();
 int gpu_count();
 
 /// Why some rank of the world has no GPU for this back end; nothing if all have. Every rank must call it.

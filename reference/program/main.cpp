@@ -1,4 +1,3 @@
-#include <ATen/Context.h>
 #include <torch/version.h>
 #include <unistd.h>
 
@@ -55,7 +54,7 @@ Json about() {
   versions["torch"] = TORCH_VERSION;
   return {{"version", 1},
           {"versions", versions},
-          {"cuda", at::hasCUDA()},
+          {"cuda", libtorch_has_cuda()},
           {"nccl", versions.contains("nccl")},
           {"gpus", gpu_count()}};
 }
