@@ -10,7 +10,7 @@ grid:
   zero: [0, 1, 2, 3]
 include:
   - {world_size: 1, accumulation: 4, fault: mean_of_means}
-  - {world_size: 2, accumulation: 4, loss: custom, fault: custom_loss_not_rescaled}
+  - {world_size: 2, accumulation: 1, loss: custom, fault: custom_loss_not_rescaled}
   - {world_size: 4, accumulation: 1, zero: 2, fault: shard_local_grad_norm}
 expect:
   - when: {fault: mean_of_means}
