@@ -1,9 +1,14 @@
 """Trains with Accelerate, which does the accumulation and, if its configuration says so, runs DeepSpeed."""
 
+import os
+
 import task
 import torch
 from accelerate import Accelerator
 from torch.utils.data import DataLoader
+
+if os.environ.get("ACCELERATE_USE_DEEPSPEED") == "true":
+    import zero  # noqa: F401 (it keeps DeepSpeed on gloo)
 
 
 def main() -> None:

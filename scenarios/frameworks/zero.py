@@ -10,6 +10,9 @@ import deepspeed
 import task
 import torch
 
+# On a CPU, DeepSpeed would spend a minute compiling an all-reduce of its own. This leaves it to gloo.
+deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
 
 def parser() -> argparse.ArgumentParser:
     options = task.parser()

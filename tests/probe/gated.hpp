@@ -1,0 +1,59 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "support/sandbox.hpp"
+
+namespace gradgate::testing {
+
+/// One `gradgate run` and its report.
+struct Gated {
+  Finished finished;
+  Json cells;
+
+  Gated(const Sandbox& sandbox, const fs::path& scenario, const std::vector<std::string>& options = {},
+        const std::map<std::string, std::string>& env = {}) {
+    std::vector<std::string> command{"gradgate", "run", scenario.string(), "--out", "out"};
+    command.insert(command.end(), options.begin(), options.end());
+    finished = sandbox.run(command, env);
+    if (!fs::exists(sandbox.path() / "out/report.json")) throw std::runtime_error(finished.output);
+    cells = sandbox.json("out/report.json").at("cells");
+  }
+
+  /// The first cell that has these parameters.
+  [[nodiscard]] const Json& cell(const Json& params) const {
+    for (const Json& candidate : cells) {
+      const auto items = params.items();
+      const auto agrees = [&](const auto& item) { return candidate.at("params").at(item.key()) == item.value(); };
+      if (std::all_of(items.begin(), items.end(), agrees)) return candidate;
+    }
+    throw std::runtime_error("no cell has " + params.dump());
+  }
+};
+
+/// Runs one of scenarios/frameworks: its healthy cells must pass on `tensors` gradients, and its control be caught.
+inline Gated gate_framework(const std::string& name, int healthy, int tensors) {
+  const Sandbox sandbox;
+  Gated gated(sandbox, source_path("scenarios/frameworks/" + name + ".yaml"));
+  EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
+  std::map<std::string, int> verdicts;
+  for (const Json& cell : gated.cells) {
+    ++verdicts[cell.at("verdict").get<std::string>()];
+    if (cell.at("verdict") != "pass") continue;
+    const Json& metrics = cell.at("metrics");
+    EXPECT_EQ(metrics.at("gradients").at("tensors_compared"), tensors) << cell.at("id");
+    EXPECT_EQ(metrics.at("gradients").at("threshold_source"), "calibrated") << cell.at("id");
+    for (const char* metric : {"parameters", "samples"}) {
+      EXPECT_EQ(metrics.at(metric).at("status"), "pass") << metric << " of " << cell.at("id");
+    }
+  }
+  EXPECT_EQ(verdicts, (std::map<std::string, int>{{"mismatch", 1}, {"pass", healthy}}));
+  return gated;
+}
+
+}  // namespace gradgate::testing
