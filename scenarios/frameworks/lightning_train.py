@@ -1,4 +1,4 @@
-"""Trains with Lightning, which runs the forward pass, the backward pass and the clipping inside the optimizer's step."""
+"""Trains with Lightning, which runs both passes and the clipping inside the optimizer's step."""
 
 import lightning
 import task

@@ -30,7 +30,9 @@ def main() -> None:
 
     # Ray's sockets need a folder with a short path.
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        ray.init("local", num_cpus=args.workers, include_dashboard=False, object_store_memory=80 << 20, _temp_dir=folder)
+        ray.init(
+            "local", num_cpus=args.workers, include_dashboard=False, object_store_memory=80 << 20, _temp_dir=folder
+        )
         TorchTrainer(
             work,
             train_loop_config={"args": args},

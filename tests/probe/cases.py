@@ -20,7 +20,9 @@ class Model(nn.Module):
         self.embedding = nn.Embedding(31, 16)
         self.query, self.key = nn.Linear(16, 16), nn.Linear(16, 16, bias=case == "zero_gradient_bias")
         noise = {"dropout": nn.Dropout(0.3), "batch_norm": nn.BatchNorm1d(8)}.get(case, nn.Identity())
-        self.mix = nn.Sequential(nn.Linear(16, 32), noise, nn.ReLU() if case == "relu" else nn.GELU(), nn.Linear(32, 16))
+        self.mix = nn.Sequential(
+            nn.Linear(16, 32), noise, nn.ReLU() if case == "relu" else nn.GELU(), nn.Linear(32, 16)
+        )
         self.head = nn.Linear(16, 31)
         self.query.requires_grad_(case != "frozen_layer")
         if case == "unused_parameter":

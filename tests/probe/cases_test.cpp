@@ -90,15 +90,18 @@ exit_timeout: 2)"));
   EXPECT_THAT(explanation(gated, "lone_broadcast"),
               AllOf(HasSubstr("rank 0 entered broadcast"), HasSubstr(fmt::format("cases.py:{}", number))));
   EXPECT_EQ(outcome(gated, "crash"), "crash crash");
-  EXPECT_THAT(explanation(gated, "crash"), AllOf(HasSubstr("rank 1 failed"), HasSubstr("ValueError: a shard is missing")));
+  EXPECT_THAT(explanation(gated, "crash"),
+              AllOf(HasSubstr("rank 1 failed"), HasSubstr("ValueError: a shard is missing")));
   EXPECT_EQ(outcome(gated, "slow_exit"), "hang slow_exit");
-  EXPECT_THAT(gated.cell({{"case", "slow_exit"}}).at("ranks").at(0).at("stack").get<std::string>(), HasSubstr("_shutdown"));
+  EXPECT_THAT(gated.cell({{"case", "slow_exit"}}).at("ranks").at(0).at("stack").get<std::string>(),
+              HasSubstr("_shutdown"));
 }
 
 TEST(WarmStart, GivesTheVerdictsOfAColdStart) {
   const auto run = [](const std::vector<std::string>& options) {
     const Sandbox sandbox;
-    const auto scenario = cases_scenario(sandbox, "grid: {case: [divergence, unseeded]}\ninclude: [{case: divergence, world_size: 1}]");
+    const auto scenario =
+        cases_scenario(sandbox, "grid: {case: [divergence, unseeded]}\ninclude: [{case: divergence, world_size: 1}]");
     const Gated gated(sandbox, scenario, options);
     EXPECT_EQ(gated.cell({{"world_size", 1}}).at("verdict"), "pass");
     EXPECT_THAT(outcome(gated, "divergence"), HasSubstr("mismatch"));

@@ -40,7 +40,8 @@ grid: {{ending: [return, status, exception]}}
   for (const std::string ending : {"return", "status", "exception"}) {
     EXPECT_EQ(sandbox.read(ending + ".warm"), forked ? "True" : "False");
     const Json& cell = gated.cell({{"ending", ending}});
-    all += sandbox.read(ending + ".seen") + cell.at("verdict").dump() + cell.at("ranks").back().at("ending").dump() + "\n";
+    all +=
+        sandbox.read(ending + ".seen") + cell.at("verdict").dump() + cell.at("ranks").back().at("ending").dump() + "\n";
   }
   return all;
 }
@@ -79,7 +80,8 @@ TEST(WarmStart, TheUsersSitecustomizeRunsInEveryRank) {
 TEST(WarmStart, ALibraryThatReadsTheRankWhenImportedGetsAColdStart) {
   const Sandbox sandbox;
   write_observer(sandbox, "site-packages/");
-  const auto seen = observed(sandbox, "app/observer.py", false, false, {{"PYTHONPATH", sandbox.path() / "site-packages"}});
+  const auto seen =
+      observed(sandbox, "app/observer.py", false, false, {{"PYTHONPATH", sandbox.path() / "site-packages"}});
   EXPECT_THAT(seen, ::testing::HasSubstr("\n1 /"));
 }
 

@@ -19,7 +19,8 @@ TEST(Frameworks, LoraWithCheckpointingUnderZero3) { gate_framework("lora", 3, 10
 TEST(Frameworks, RayTrain) {
   const Sandbox sandbox;
   const auto isolated = sandbox.run({"unshare", "--map-root-user", "--net", "ip", "link", "set", "lo", "up"});
-  if (isolated.status != 0) GTEST_SKIP() << "Ray runs only in a network namespace, and none can be made: " << isolated.output;
+  if (isolated.status != 0)
+    GTEST_SKIP() << "Ray runs only in a network namespace, and none can be made: " << isolated.output;
   gate_framework("ray", 1, 13);
 }
 

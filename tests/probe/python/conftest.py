@@ -74,7 +74,9 @@ def probed(tmp_path):
             common["GRADGATE_TRACE"] = str(folder)
         store = folder / "store" if ranks > 1 else None
         fork = multiprocessing.get_context("fork")
-        children = [fork.Process(target=as_rank, args=(training, {**common, "RANK": str(r)}, store)) for r in range(ranks)]
+        children = [
+            fork.Process(target=as_rank, args=(training, {**common, "RANK": str(r)}, store)) for r in range(ranks)
+        ]
         for child in children:
             child.start()
         for child in children:

@@ -70,7 +70,11 @@ def test_the_stack_signal_writes_the_stacks(probed):
 def test_python_starts_without_torch_and_with_the_users_sitecustomize(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("theirs = True")
     path = f"{Path(gradgate.__file__).parents[1]}:{tmp_path}"
-    code = "import sys, gradgate, sitecustomize; gradgate.record('a', 1); print(sitecustomize.theirs, 'torch' in sys.modules)"
+    code = "import sys, gradgate, sitecustomize; gradgate.record('a', 1)\n"
+    code += "print(sitecustomize.theirs, 'torch' in sys.modules)"
     environment = {**os.environ, "PYTHONPATH": path, "GRADGATE_TRACE": str(tmp_path / "trace")}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, stderr=subprocess.STDOUT) == b"True False\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=environment, stderr=subprocess.STDOUT)
+        == b"True False\n"
+    )
     assert not (tmp_path / "trace").exists()

@@ -35,11 +35,17 @@ def test_an_import_that_may_not_happen_is_left_to_the_program(steps):
 
 def test_a_constant_variable_is_set_in_its_turn(steps):
     text = "import os\nos.environ['A'] = '1'\nos.environ.setdefault('B', '2')\nimport csv"
-    assert steps(["a.py"], {"a.py": text}) == [Import("os"), Setting("A", "1", False), Setting("B", "2", True), Import("csv")]
+    assert steps(["a.py"], {"a.py": text}) == [
+        Import("os"),
+        Setting("A", "1", False),
+        Setting("B", "2", True),
+        Import("csv"),
+    ]
 
 
 @pytest.mark.parametrize(
-    "change", ["os.environ['A'] = f()", "sys.path.insert(0, 'x')", "def f():\n os.environ['A'] = '1'\nf()", "load_dotenv()"]
+    "change",
+    ["os.environ['A'] = f()", "sys.path.insert(0, 'x')", "def f():\n os.environ['A'] = '1'\nf()", "load_dotenv()"],
 )
 def test_nothing_is_imported_ahead_of_a_change_that_it_could_depend_on(steps, change):
     assert steps(["a.py"], {"a.py": f"import json\n{change}\nimport csv"}) == [Import("json")]

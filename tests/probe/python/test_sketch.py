@@ -32,7 +32,11 @@ def sketch(piece):
 
 def random_tensor(seed):
     chance = random.Random(seed)
-    shapes = [(chance.randint(2, 9000),), (chance.randint(2, 300), chance.randint(2, 700)), (7, chance.randint(2, 9), 5)]
+    shapes = [
+        (chance.randint(2, 9000),),
+        (chance.randint(2, 300), chance.randint(2, 700)),
+        (7, chance.randint(2, 9), 5),
+    ]
     return torch.randn(chance.choice(shapes), generator=torch.Generator().manual_seed(seed)), chance
 
 

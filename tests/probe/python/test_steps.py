@@ -24,7 +24,11 @@ def test_a_step_holds_the_true_gradients_and_the_updated_parameters(probed, tmp_
     torch.testing.assert_close(run.sketches("gradient", 1), {name: sketch_of(gradients[name]) for name in NAMES})
     torch.testing.assert_close(run.sketches("parameter", 1), {name: sketch_of(parameters[name]) for name in NAMES})
     assert norm > 1e-2
-    assert [run.scalar(name) for name in ("backward_loss", "grad_norm", "learning_rate")] == [{1: loss}, {1: norm}, {1: 0.1}]
+    assert [run.scalar(name) for name in ("backward_loss", "grad_norm", "learning_rate")] == [
+        {1: loss},
+        {1: norm},
+        {1: 0.1},
+    ]
     assert [run.fact(name) for name in ("precision", "optimizer", "device", "group_size")] == ["fp32", "sgd", "cpu", 1]
     assert run.fact("bytes") == {"parameters": 264, "gradients": 264, "optimizer": 0}
 

@@ -26,7 +26,8 @@ def _is_training_itself() -> bool:
 
 
 def _forward(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Watch:
-    if _is_training_itself() and not torch.jit.is_tracing() and not torch._C._are_functorch_transforms_active():
+    is_traced = torch._C._get_tracing_state() or torch._C._are_functorch_transforms_active()
+    if _is_training_itself() and not is_traced:
         training.forward(module, (args, kwargs))
     yield None
 

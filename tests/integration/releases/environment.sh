@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# environment.sh NAME: makes an older environment under .dev/releases, once, and prints the folder of its python.
+# NAME is a 4.x release of Transformers, or `oldest` for the oldest Python and PyTorch that the probe supports.
+set -euo pipefail
+here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+root=$(realpath "$here/../../..")
+
+say() { echo "$*" >&2; }
+fail() { say "$*" && exit 2; }
+
+# shellcheck source=tools/environment.sh
+source "$root/tools/environment.sh"
+releases=$(locate_environment releases)
+
+if [[ $1 == oldest ]]; then
+  prefix=$(realpath -m "$releases/oldest")
+  ensure_environment "$prefix" "$here/oldest.yml"
+else
+  # The releases share one PyTorch, and each is a virtual environment on top of it.
+  base=$(realpath -m "$releases/base") prefix=$releases/$1
+  ensure_environment "$base" "$here/base.yml"
+  (
+    flock 9
+    [[ -f $prefix/.ready ]] && exit
+    "$base/bin/python" -m venv --clear --system-site-packages --without-pip "$prefix"
+    "$prefix/bin/python" -m pip install --quiet --no-compile "transformers==$1" >&2
+    touch "$prefix/.ready"
+  ) 9>"$prefix.lock"
+fi
+echo "$prefix/bin"

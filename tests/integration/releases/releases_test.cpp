@@ -1,0 +1,139 @@
+// Gates scenarios/frameworks/hf_train.py live under released versions of Transformers. The verdicts in expected.tsv
+// come from the full gradient tensors of both runs.
+
+#include <fmt/format.h>
+
+#include <regex>
+
+#include "common/text.hpp"
+#include "gated.hpp"
+
+namespace gradgate::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+/// The variables that put an older environment first. The main one has the 5.x release.
+std::map<std::string, std::string> environment_of(const Sandbox& sandbox, const std::string& name) {
+  if (name.starts_with("5.")) return {};
+  const auto made = sandbox.run({source_path("tests/integration/releases/environment.sh"), name});
+  if (made.status != 0) throw std::runtime_error(made.output);
+  const auto folder = split(trim(made.output), '\n').back();
+  return {{"PATH", fmt::format("{}:{}/bin:{}", folder, GRADGATE_BINARY_DIR, environment_variable("PATH"))}};
+}
+
+struct Pair {
+  Json params;
+  std::string verdict;
+  std::string first_bad_step;
+};
+
+std::vector<Pair> pairs_of(const std::string& release) {
+  std::vector<Pair> pairs;
+  for (const auto& line : split(read_file(source_path("tests/integration/releases/expected.tsv")), '\n')) {
+    const auto columns = split(line, '\t');
+    std::smatch name;
+    if (columns.size() < 7 || columns[0] != release) continue;
+    if (!std::regex_match(columns[3], name, std::regex(R"(.*/(\w+)(-unaveraged)?-w(\d)-a(\d))"))) {
+      throw std::runtime_error("cannot read " + line);
+    }
+    const Json params{{"case", name.str(1)},
+                      {"average", name[2].matched ? "off" : "on"},
+                      {"world_size", std::stoi(name.str(3))},
+                      {"accumulation", std::stoi(name.str(4))}};
+    pairs.push_back({params, columns[5], columns[6]});
+  }
+  return pairs;
+}
+
+/// A scenario with one cell a pair, and no threshold. Its `expect` entries hold each verdict and first bad step.
+std::string scenario_of(const std::vector<Pair>& pairs) {
+  Json cells = Json::array();
+  Json expected = Json::array();
+  for (const auto& [params, verdict, step] : pairs) {
+    cells.push_back(params);
+    if (verdict != "pass")
+      expected.push_back({{"when", params}, {"verdict", verdict}, {"step", std::stoi(step)}, {"why", "a known bug"}});
+  }
+  return fmt::format(R"(version: 1
+name: release
+subject:
+  command: python hf_train.py --out {{out}} --micro-batch {{micro_batch}} --accumulation {{accumulation}}
+           --average-tokens {{average}}
+  cwd: {}
+  when:
+    - {{if: {{case: plain}}, args: [--model, plain, --padding, none]}}
+    - {{if: {{case: short}}, args: [--model, plain, --padding, none, --rows, "56", --steps, "6"]}}
+    - {{if: {{case: custom}}, args: [--model, plain, --loss, custom]}}
+    - {{if: {{case: bf16}}, args: [--bf16]}}
+params: {{global_batch: 16}}
+reference: {{params: {{average: "on"}}}}
+include: {}
+expect: {}
+)",
+                     Json(source_path("scenarios/frameworks").string()).dump(), cells.dump(), expected.dump());
+}
+
+Gated gate_release(const std::string& release, std::size_t count) {
+  const Sandbox sandbox;
+  const auto pairs = pairs_of(release);
+  const auto env = environment_of(sandbox, release);
+  const auto version =
+      sandbox.run({"python", "-c", "import importlib.metadata as m; print(m.version('transformers'))"}, env);
+  EXPECT_EQ(trim(version.output), release);
+  Gated gated(sandbox, sandbox.write("release.yaml", scenario_of(pairs)), {}, env);
+  EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
+  EXPECT_EQ(gated.cells.size(), count);
+  for (const auto& pair : pairs) {
+    const Json& cell = gated.cell(pair.params);
+    EXPECT_EQ(cell.at("verdict"), pair.verdict) << cell.at("id");
+    fmt::print("{} {} {} {} gradients used {:.2g}\n", release, cell.at("id").dump(), cell.at("verdict").dump(),
+               cell.value("pattern", Json()).dump(),
+               number_from_json(cell.at("metrics").at("gradients").at("threshold_used")));
+  }
+  return gated;
+}
+
+Gated gate_custom_loss(const std::string& release) {
+  const Sandbox sandbox;
+  return {sandbox,
+          source_path("scenarios/frameworks/transformers.yaml"),
+          {"--only", "loss=custom,world_size=2"},
+          environment_of(sandbox, release)};
+}
+
+}  // namespace
+
+TEST(Releases, Transformers4452) { gate_release("4.45.2", 6); }
+
+TEST(Releases, Transformers4462) {
+  const auto gated = gate_release("4.46.2", 6);
+  EXPECT_EQ(gated.cell({{"case", "llama"}, {"world_size", 2}, {"accumulation", 1}}).at("pattern"), "replicas");
+}
+
+TEST(Releases, Transformers4481) { gate_release("4.48.1", 9); }
+
+TEST(Releases, Transformers4490) { gate_release("4.49.0", 9); }
+
+TEST(Releases, Transformers5170) { gate_release("5.17.0", 14); }
+
+TEST(Releases, TheTrainerScenarioFailsUnder4481AndPassesUnder4490) {
+  const auto broken = gate_custom_loss("4.48.1");
+  EXPECT_EQ(broken.finished.status, 1) << broken.finished.output;
+  EXPECT_EQ(broken.cells.size(), 2);
+  for (const Json& cell : broken.cells) {
+    EXPECT_NEAR(cell.at("first_divergence").at("ratio").get<double>(), 0.5, 1e-3);
+    EXPECT_THAT(cell.at("explanation").get<std::string>(), HasSubstr("1/world_size"));
+  }
+  const auto fixed = gate_custom_loss("4.49.0");
+  EXPECT_EQ(fixed.finished.status, 0) << fixed.finished.output;
+}
+
+TEST(Releases, TheProbeRunsInPython39WithPyTorch25) {
+  const Sandbox sandbox;
+  const Gated gated(sandbox, source_path("scenarios/frameworks/ddp.yaml"), {}, environment_of(sandbox, "oldest"));
+  EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
+  EXPECT_THAT(sandbox.json("out/report.json").at("environment").dump(), HasSubstr("\"3.9."));
+}
+
+}  // namespace gradgate::testing

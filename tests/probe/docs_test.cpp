@@ -1,0 +1,33 @@
+#include "common/text.hpp"
+#include "gated.hpp"
+
+namespace gradgate::testing {
+namespace {
+
+std::vector<std::string> blocks_of(const std::string& page, const std::string& language) {
+  const std::string fence = "```" + language + "\n";
+  std::vector<std::string> blocks;
+  for (auto at = page.find(fence); at != std::string::npos; at = page.find(fence, at + 1)) {
+    const auto begin = at + fence.size();
+    blocks.push_back(page.substr(begin, page.find("```", begin) - begin));
+  }
+  return blocks;
+}
+
+}  // namespace
+
+TEST(Docs, TheExamplesOfYourTrainingRun) {
+  const std::string page = read_file(source_path("docs/your-training.md"));
+  const Sandbox sandbox;
+  sandbox.write("train.py", blocks_of(page, "python").at(0));
+  sandbox.write("gate.yaml", blocks_of(page, "yaml").at(0));
+  std::vector<std::size_t> cells;
+  for (const auto& command : blocks_of(page, "sh")) {
+    const auto finished = sandbox.run({"sh", "-ec", command});
+    ASSERT_EQ(finished.status, 0) << finished.output;
+    cells.push_back(sandbox.json("gradgate-out/report.json").at("cells").size());
+  }
+  EXPECT_THAT(cells, ::testing::ElementsAre(4, 3));
+}
+
+}  // namespace gradgate::testing
