@@ -4,10 +4,12 @@
 #include "measure.hpp"
 
 using namespace gradgate;
+using gradgate::testing::Sandbox;
+using gradgate::testing::source_path;
 
 namespace {
 
-std::string fetch_model(const testing::Sandbox& sandbox) {
+std::string fetch_model(const Sandbox& sandbox) {
   for (const char* name : {"HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"}) {
     const char* fetch =
         "import sys, huggingface_hub as hub; "
@@ -30,7 +32,7 @@ void compare(const char* what, const std::vector<double>& bare, const std::vecto
   fmt::print("| {} | {:.1f} | {:.1f} | {:+.1f}% |\n", what, without, with, 100 * (with / without - 1));
 }
 
-void gate(const testing::Sandbox& sandbox, const std::string& script, const std::string& model) {
+void gate(const Sandbox& sandbox, const std::string& script, const std::string& model) {
   const Json scenario{
       {"version", 1},
       {"name", "pretrained"},
@@ -50,8 +52,8 @@ void gate(const testing::Sandbox& sandbox, const std::string& script, const std:
 
 int main(int argc, char** argv) try {
   const int repeats = argc > 1 ? std::max(1, std::stoi(argv[1])) : 3;
-  const testing::Sandbox sandbox;
-  const std::string script = testing::source_path("benchmarks/peers/pretrained_train.py");
+  const Sandbox sandbox;
+  const std::string script = source_path("benchmarks/peers/pretrained_train.py");
   const std::string model = fetch_model(sandbox);
   const fs::path trace = sandbox.path() / "trace";
 

@@ -6,6 +6,8 @@
 #include "measure.hpp"
 
 using namespace gradgate;
+using gradgate::testing::Sandbox;
+using gradgate::testing::source_path;
 
 namespace {
 
@@ -16,8 +18,8 @@ const std::map<int, std::string> grids{{12, "accumulation: [1, 4], padding: [rag
                                        {48, "accumulation: [1, 4], padding: [ragged, none], rows: [256, 96]"}};
 
 double gate_seconds(int cells) {
-  const testing::Sandbox sandbox;
-  sandbox.write("hf_train.py", read_file(testing::source_path("scenarios/frameworks/hf_train.py")));
+  const Sandbox sandbox;
+  sandbox.write("hf_train.py", read_file(source_path("scenarios/frameworks/hf_train.py")));
   sandbox.write("grid.yaml", fmt::format(R"(version: 1
 name: trainer
 subject:
@@ -37,11 +39,11 @@ grid: {{world_size: [1, 2, 4], loss: [model, custom], {}}}
 }
 
 double torchrun_seconds(int world_size, int accumulation) {
-  const testing::Sandbox sandbox;
+  const Sandbox sandbox;
   return bench::measure(
              sandbox,
              {"torchrun", "--standalone", "--local-addr=127.0.0.1", fmt::format("--nproc-per-node={}", world_size),
-              testing::source_path("scenarios/frameworks/hf_train.py"), "--out=out",
+              source_path("scenarios/frameworks/hf_train.py"), "--out=out",
               fmt::format("--accumulation={}", accumulation),
               fmt::format("--micro-batch={}", global_batch / world_size / accumulation)},
              {{"OMP_NUM_THREADS", "1"}, {"GLOO_SOCKET_IFNAME", "lo"}, {"ACCELERATE_USE_CPU", "true"}})
