@@ -36,8 +36,8 @@ def main() -> None:
         dist.all_reduce(logged)
         if rank == 0:
             print(f"step {step} loss {logged:.6f} grad_norm {norm:.6f}")
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main()
+    dist.destroy_process_group()

@@ -119,6 +119,7 @@ def _init_group(
     *_: Any,
     **__: Any,
 ) -> Watch:
+    collectives.kept_groups.clear()
     # The file is opened first where the rank is known, so that a rendezvous that never completes has stacks too.
     if isinstance(rank, int) and isinstance(world_size, int) and rank >= 0 and world_size > 1:
         _session.join((rank, world_size))

@@ -48,6 +48,10 @@ _OPERATORS = {
 _KEY = torch._C.DispatchKey.BackendSelect  # On the way to every device, also in inference mode.
 _PLUMBING = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 
+# PyTorch deadlocks now and then if a DDP model is the last owner of a gloo group: it waits for the group's threads while
+# it holds the GIL, which they need. That race is no property of the training, and must not decide a verdict.
+kept_groups: set[object] = set()
+
 
 def _source() -> str | None:
     """The innermost line of the user's own code, or else of a library other than torch."""
@@ -68,6 +72,7 @@ def _source() -> str | None:
 def _record(name: str, args: tuple[Any, ...]) -> None:
     kind, position = _OPERATORS[name]
     group = dist.ProcessGroup.unbox(next(arg for arg in args if isinstance(arg, torch.ScriptObject)))
+    kept_groups.add(group)
     try:
         ranks = dist.get_process_group_ranks(group)
     except KeyError:  # A group that was built by hand.
