@@ -4,6 +4,8 @@
 #include <memory>
 
 #include "command.hpp"
+#include "gate/gate.hpp"
+#include "launch/launchers.hpp"
 #include "scenario/plan.hpp"
 
 namespace gradgate::cli {
@@ -16,13 +18,20 @@ struct PlanOptions {
   bool json = false;
 };
 
+std::vector<std::string> launched_words(const Invocation& run) {
+  std::vector<std::string> words = launcher_words(run, Places().port);
+  words.insert(words.end(), run.command.begin(), run.command.end());
+  if (run.builtin) words.insert(words.end(), {"gradgate-trainer", "JOB.json"});
+  return words;
+}
+
 int show_plan(const PlanOptions& options) {
   std::vector<Scenario> scenarios;
   scenarios.reserve(options.files.size());
   for (const std::string& file : options.files) scenarios.push_back(load_scenario(file, options.overrides));
   select_cells(scenarios, options.only);
-  for (const Scenario& scenario : scenarios) check_programs(scenario);
-  const Json plan = plan_json(scenarios, [](const Invocation& run) { return run.command; });
+  check_runnable(scenarios);
+  const Json plan = plan_json(scenarios, launched_words);
   fmt::print("{}", options.json ? dump_json(plan, 2) + "\n" : plan_text(plan));
   return 0;
 }

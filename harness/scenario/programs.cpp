@@ -69,24 +69,12 @@ void check_command(const Node& where, const Names& words, const Invocation& run,
     need_path(where, "script", (run.cwd / words[*script]).lexically_normal());
 }
 
-void check_trainer(const Node& source) {
-  const std::string path = own_program().parent_path().string() + ":" + environment_variable("PATH");
-  if (!find_program("gradgate-trainer", ".", path)) {
-    source.fail(
-        "the built-in trainer, `gradgate-trainer`, is neither beside gradgate nor on PATH. It needs LibTorch "
-        "and MPI, so the pip package leaves it out: use `./dev run` in a checkout of gradgate, or "
-        "`cmake --install` one and put its bin folder on PATH");
-  }
-}
-
 void check_run_programs(const RunSpec& spec) {
   const Subject& subject = *spec.subject;
   const Invocation run = instantiate(spec, {});
   if (subject.cwd.kind != Node::Kind::null) need_path(subject.cwd, "folder", run.cwd);
   if (!run.hostfile.empty()) need_path(subject.hostfile, "host file", run.hostfile);
-  if (run.builtin) {
-    check_trainer(subject.source);
-  } else {
+  if (!run.builtin) {
     if (!run.setup.empty()) check_command(subject.setup[0], run.setup, run, false);
     check_command(subject.command[0], run.command, run, !run.setup.empty());
   }

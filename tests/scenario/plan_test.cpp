@@ -21,6 +21,14 @@ TEST(Plan, ListsCellsReferencesAndCommands) {
   EXPECT_EQ(scenario["references"][0]["params"]["micro_batch"], 16);
 }
 
+TEST(Plan, ShowsTheLaunchersWords) {
+  const Sandbox box;
+  box.write("s.yaml",
+            "subject: {command: python -m t, launcher: torchrun, launcher_args: --tee 3}\ngrid: {world_size: 2}");
+  EXPECT_THAT(box.run({"gradgate", "plan", "s.yaml"}).output,
+              ::testing::ContainsRegex("torch.distributed.run .*--nproc-per-node 2 .*--tee 3 python -m t"));
+}
+
 TEST(Plan, ExitsWithTwoOnBadInput) {
   const Sandbox box;
   box.write("s.yaml", design_example);
