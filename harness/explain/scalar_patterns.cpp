@@ -12,10 +12,20 @@ namespace {
 /// A late divergence that crept up to its threshold, where a bug would have jumped over it.
 bool creeps(const MetricReport& report, std::int64_t step) {
   const auto index = static_cast<std::size_t>(std::ranges::find(report.steps, step) - report.steps.begin());
-  if (step < 20 || index < 5 || index >= report.steps.size()) return false;
+  if (step < 5 || index < 2 || index >= report.steps.size()) return false;
   const auto errors = report.errors.begin();
   const double before = *std::max_element(errors, errors + static_cast<std::ptrdiff_t>(index));
-  return before > 0 && report.errors[index] < 10 * std::max(before, report.thresholds[index] / 3);
+  const bool grows_on = report.max_relative_error > 10 * report.errors[index];
+  const bool gradual =
+      report.errors[index] < 10 * before || (grows_on && report.errors[index] < 3 * report.thresholds[index]);
+  if (step >= 20) return gradual;
+  // A wrong update creeps early too, but keeps to one side of the reference.
+  int crossings = 0;
+  for (std::size_t i = index + 1; i < report.steps.size(); ++i) {
+    crossings +=
+        (report.candidate[i] > report.reference[i]) != (report.candidate[i - 1] > report.reference[i - 1]) ? 1 : 0;
+  }
+  return gradual && grows_on && crossings >= 10;
 }
 
 std::optional<Explanation> logged_scale(const Symptoms& symptoms) {

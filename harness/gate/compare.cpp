@@ -11,6 +11,8 @@
 #include "common/text.hpp"
 #include "explain/findings.hpp"
 #include "gate/assess.hpp"
+#include "gate/checkout.hpp"
+#include "gate/collect.hpp"
 #include "trace/names.hpp"
 
 namespace gradgate {
@@ -71,11 +73,6 @@ LogOptions log_options_asked_for(const CompareRequest& request) {
     for (const auto& each : split(word.substr(equals + 1), ',')) options.metrics[name].emplace_back(trim(each));
   }
   return options;
-}
-
-Run read_stored_run(const fs::path& path, const LogOptions& options) {
-  if (is_trace(path)) return {.trace = read_trace(path)};
-  return {.log = read_log(path, options)};
 }
 
 std::string names_logged(const Log& log) {
@@ -155,7 +152,7 @@ Report compare_runs(const CompareRequest& request) {
     if (&path == &request.runs.back()) {
       for (auto& [metric, names] : options.metrics) std::ranges::reverse(names);
     }
-    runs.push_back(read_stored_run(path, options));
+    runs.push_back(stored_run({.path = path, .pattern = options.pattern, .metrics = options.metrics}));
   }
   check_names_found(options, runs);
   Evidence evidence{.candidate = &runs.back()};
@@ -167,8 +164,9 @@ Report compare_runs(const CompareRequest& request) {
   describe_runs(request, runs, cell);
   cell.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
 
-  Report report{
-      .environment = {{"gradgate", GRADGATE_VERSION}}, .seconds = cell.seconds, .thresholds = request.thresholds};
+  Report report{.environment = describe_environment(checkout_of(fs::current_path())),
+                .seconds = cell.seconds,
+                .thresholds = request.thresholds};
   report.scenarios.push_back({.name = cell.scenario, .cells = {cell.id}});
   report.cells.push_back(std::move(cell));
   report.findings = find_causes(report);

@@ -10,7 +10,7 @@ namespace gradgate {
 /// The arguments of `gradgate compare`, as typed.
 struct CompareRequest {
   std::vector<std::string> runs;  ///< The references, then the candidate.
-  std::string out = "gradgate-out";
+  std::string out;
   std::string precision;
   std::vector<std::string> thresholds;
   std::vector<std::string> require;

@@ -99,6 +99,32 @@ void note_coarse_rounding(const std::string& name, const AlignedSeries& series, 
       "`{}` is logged with so few digits that a difference of {}% would pass. Log more of them", name, 100 * coarse));
 }
 
+/// Older Trainers log the rate of the next step, and newer ones that of the step just taken.
+void excuse_trainers_rate(const Alignment& alignment, const Evidence& evidence, const Criteria& criteria,
+                          Judgement& judgement) {
+  const std::string name = metric::learning_rate;
+  const auto has_status = [&](const std::string& metric, const char* status) {
+    return judgement.metrics.contains(metric) && judgement.metrics.at(metric).status == status;
+  };
+  const auto by_trainer = [](const Run& run) { return run.log.by_trainer && !traces(run, metric::learning_rate); };
+  if (!has_status(name, status::mismatch) || !has_status(metric::loss, status::pass)) return;
+  if (!by_trainer(evidence.reference()) || !by_trainer(*evidence.candidate)) return;
+  if (criteria.threshold(name).kind == Threshold::Kind::fixed || std::ranges::count(criteria.require, name) > 0) return;
+  const auto& pairs = alignment.series.at(name).pairs;
+  const auto leads = [&](double Pair::* early, double Pair::* late) {
+    return pairs.size() > 2 &&
+           pairs.end() == std::ranges::adjacent_find(pairs, [&](const Pair& pair, const Pair& next) {
+             const double allowed = 1e-6 * std::abs(pair.*early) + pair.rounding + next.rounding;
+             return next.step != pair.step + 1 || !(std::abs(pair.*early - next.*late) <= allowed);
+           });
+  };
+  if (!leads(&Pair::reference, &Pair::candidate) && !leads(&Pair::candidate, &Pair::reference)) return;
+  judgement.metrics.at(name).status = status::warning;
+  judgement.warnings.emplace_back(
+      "the learning rates are the same but one step apart, and the losses agree: releases of "
+      "the Trainer differ in whether they log it before or after the scheduler's step");
+}
+
 void note_missing_steps(const std::string& name, const AlignedSeries& series, const Evidence& evidence,
                         const Criteria& criteria, Judgement& judgement) {
   if (!series.first_missing || evidence.candidate->outcome.kind != Outcome::Kind::finished) return;
@@ -176,6 +202,7 @@ void judge_scalars(const Evidence& evidence, const Criteria& criteria, std::int6
     note_coarse_rounding(name, series, judgement);
     note_missing_steps(name, series, evidence, criteria, judgement);
   }
+  excuse_trainers_rate(alignment, evidence, criteria, judgement);
 }
 
 }  // namespace gradgate

@@ -111,7 +111,7 @@ bool Collector::ends_cut_off(const Field& last, const TextSource& source) {
     return first_step_ && last.number.value * 5 <= static_cast<double>(last_step_ - step_offset_);
   }
   if (column.digits.surely_cut(last.number, column.chosen())) return true;
-  if (column.digits.perhaps_cut(last.number)) {
+  if (column.digits.perhaps_cut(last.number, column.chosen())) {
     log.warnings.push_back(
         fmt::format("line {} has no line end, and its `{}` is shorter than the others: it may be cut off",
                     source.line(), excerpt(column.name)));
@@ -200,7 +200,7 @@ Log Collector::finish() {
                (has("train_loss") && has("train_epoch") && has("train_learning_rate"));
   if (by_trainer) {
     loss_is_mean = true;
-    log.counts_from_one = true;
+    log.by_trainer = log.counts_from_one = true;
     least_decimals = 4;
   }
   for (const auto& [metric, rank] : best_ranks_) {

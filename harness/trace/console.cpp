@@ -104,7 +104,7 @@ class ConsoleReader {
     if (const auto number = number_of(each, column)) {
       fields_.push_back({&column, *number});
     } else if (column.meaning.metric == metric::loss || column.meaning.metric == metric::grad_norm) {
-      if (column.points.empty()) return true;  // Not the metric after all, or not yet.
+      if (column.points.empty() && column.meaning.rank >= Meaning::guessed) return true;  // Not the metric after all.
       reject(fmt::format("`{}` is `{}`, which is not a number", excerpt(column.name), excerpt(each.value)));
       return false;
     }
@@ -191,8 +191,9 @@ class ConsoleReader {
       const auto end = text.find_first_of("{}", 1);
       find_labelled(text.substr(0, end), values_);
       if (end == std::string_view::npos || text[end] == '{') {
-        if (text.starts_with("{'loss'") || (!trainer_.empty() && !source_.line_ended()))
+        if (text.starts_with("{'loss'") || (!trainer_.empty() && !source_.line_ended())) {
           reject("the dictionary is not closed");
+        }
         continue;
       }
       fields_.clear();
@@ -202,7 +203,8 @@ class ConsoleReader {
         if (each.quoted && column.meaning.role == Role::epoch) unnumbered_.known_digits = 4;
       }
       const auto is_loss = [](const Field& field) { return field.column->name == "loss"; };
-      if (text.starts_with("{'loss'") && !trainer_.empty() && std::ranges::none_of(fields_, is_loss)) {
+      if (text.starts_with("{'loss'") && contains(text.substr(0, end), "'epoch'") &&
+          std::ranges::none_of(fields_, is_loss)) {
         reject("`loss` is not a number");
       }
       trainer_.add(fields_);

@@ -35,12 +35,11 @@ class JsonLogReader {
   /// A row, or a whole `trainer_state.json` or file of golden values.
   void document() {
     fields_.clear();
-    std::optional<std::int64_t> steps_run;
     bool is_row = true;
     json_.members([&](std::string_view key) {
       if (key.size() == 11 && plain_name(key) == "log_history") {
         is_row = false;
-        steps_run = field_named("global_step");
+        collector_.log.steps_run = field_named("global_step");
         collector_.log.format = "trainer_state.json";
         collector_.by_trainer = true;
         rows();
@@ -50,7 +49,7 @@ class JsonLogReader {
     });
     if (is_row && !golden_) return commit();
     if (golden_) return;
-    collector_.log.steps_run = steps_run ? steps_run : field_named("global_step");
+    if (const auto steps_run = field_named("global_step")) collector_.log.steps_run = steps_run;
     if (const auto planned = field_named("max_steps");
         planned && collector_.log.steps_run.value_or(*planned) < *planned) {
       collector_.log.notes.push_back(fmt::format("it was saved at step {} of {}", *collector_.log.steps_run, *planned));

@@ -29,6 +29,7 @@ struct Log {
   std::vector<std::string> notes;        ///< What reading did, such as dropping steps repeated after a resume.
   std::vector<std::string> warnings;
   std::vector<std::string> names;         ///< The first of the names that it has numbers for, metrics or not.
+  bool by_trainer = false;                ///< Written by the Transformers Trainer.
   bool counts_from_one = false;           ///< The format says so; otherwise the steps must tell.
   bool counts_lines = false;              ///< It prints no steps, and a line may stand for several.
   double epochs_per_step = 0;             ///< If it logs epochs. Tells how many steps another log's line stands for.

@@ -32,7 +32,7 @@ Number shortest_decimal(Float value) {
   const char* end = std::to_chars(text.begin(), text.end(), value, std::chars_format::scientific).ptr;
   Number number = parse_number({text.data(), end}).value_or(Number{});
   number.value = value;
-  number.scientific = false;
+  number.exponent_length = 0;
   return number;
 }
 
@@ -77,7 +77,7 @@ std::optional<Number> parse_number(std::string_view text) {
     const auto power = text.substr(end + (text.substr(end + 1).starts_with('+') ? 2 : 1));
     if (power.size() > 5 || std::from_chars(power.begin(), power.end(), exponent).ec != std::errc())
       return std::nullopt;
-    number.scientific = true;
+    number.exponent_length = static_cast<int>(text.size() - end - 1);
     number.decimals -= exponent;
   }
   const auto [stop, error] = std::from_chars(text.begin(), text.end(), number.value);
@@ -132,7 +132,7 @@ void Digits::see(const Number& number) {
   most_decimals_ = std::max(most_decimals_, number.decimals);
   fewest_decimals_ = std::min(fewest_decimals_, number.decimals);
   most_digits_ = std::max(most_digits_, number.digits);
-  all_scientific_ = all_scientific_ && number.scientific;
+  shortest_exponent_ = std::min(shortest_exponent_, number.exponent_length);
 }
 
 float Digits::rounding(double value, bool chosen) const {
@@ -143,9 +143,10 @@ float Digits::rounding(double value, bool chosen) const {
 
   // The format keeps either so many decimals or so many significant digits. The most that any value shows of each is
   // exact for the true one and too fine for the other, so the coarser of the two is right for both.
-  int decimals = std::max(most_decimals_, least_decimals_);
+  // What the format is known to keep settles only what a few values leave open: the file may be a coarser copy.
+  int decimals = count_ < 4 ? std::max(most_decimals_, least_decimals_) : most_decimals_;
   int digits = std::max(most_digits_, known_digits_);
-  const bool fixed_format = padded_ || (all_scientific_ && most_digits_ >= 2);
+  const bool fixed_format = padded_ || (shortest_exponent_ > 0 && most_digits_ >= 2);
   bool by_decimals = known_digits_ == 0;
   bool by_digits = size > 0;
   if (!fixed_format && chosen) {
@@ -154,7 +155,7 @@ float Digits::rounding(double value, bool chosen) const {
   } else if (!fixed_format && known_digits_ == 0) {
     // 2.5 and 3 are more likely exact than rounded, unless the format is known to round that far.
     if (decimals < (least_decimals_ > 0 ? 1 : 2)) decimals = 4;
-    by_digits = by_digits && digits >= 3 && decimals == most_decimals_;
+    by_digits = by_digits && digits >= 3 && decimals == most_decimals_ && !(decimals == least_decimals_ && digits > 4);
   }
   double unit = by_decimals ? power_of_ten(-decimals) : 0;
   if (by_digits) unit = std::max(unit, power_of_ten(static_cast<int>(std::floor(std::log10(size))) - digits + 1));
@@ -164,13 +165,14 @@ float Digits::rounding(double value, bool chosen) const {
 
 bool Digits::surely_cut(const Number& last, bool chosen) const {
   if (count_ == 0 || !std::isfinite(last.value)) return false;
-  if (all_scientific_ && padded_) return !last.scientific || last.digits < most_digits_;
+  if (shortest_exponent_ > 0 && (padded_ || !chosen)) return last.exponent_length < shortest_exponent_;
   if (padded_) return fewest_decimals_ == most_decimals_ && last.decimals < fewest_decimals_;
   return !chosen && count_ >= 2 && last.decimals + (most_digits_ >= 15 ? 4 : 2) <= fewest_decimals_;
 }
 
-bool Digits::perhaps_cut(const Number& last) const {
-  return count_ > 0 && std::isfinite(last.value) && last.decimals < fewest_decimals_;
+bool Digits::perhaps_cut(const Number& last, bool chosen) const {
+  if (count_ == 0 || !std::isfinite(last.value) || last.digits >= 14) return false;
+  return last.decimals < fewest_decimals_ || (!chosen && last.decimals < most_decimals_ && last.digits < most_digits_);
 }
 
 }  // namespace gradgate::logs

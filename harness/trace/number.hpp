@@ -13,7 +13,7 @@ struct Number {
   int decimals = 0;         ///< The place of its last digit: 2 for 1.25, 6 for 1.25e-4.
   int digits = 0;           ///< Significant ones.
   bool padded = false;      ///< It ends in a zero that only a fixed format prints.
-  bool scientific = false;  ///< It has an exponent.
+  int exponent_length = 0;  ///< With its sign; 0 if it has none.
   bool single = false;      ///< It was stored as a 32-bit float.
 };
 
@@ -51,7 +51,7 @@ class Digits {
 
   /// Whether the last value in a file without a final line end has surely, or perhaps, lost digits.
   [[nodiscard]] bool surely_cut(const Number& last, bool chosen) const;
-  [[nodiscard]] bool perhaps_cut(const Number& last) const;
+  [[nodiscard]] bool perhaps_cut(const Number& last, bool chosen) const;
 
   /// No more values can change the outcome.
   [[nodiscard]] bool full_single() const { return single_ && most_digits_ >= 8; }
@@ -64,7 +64,7 @@ class Digits {
   int least_decimals_ = 0;
   int known_digits_ = 0;
   bool padded_ = false;
-  bool all_scientific_ = true;
+  int shortest_exponent_ = std::numeric_limits<int>::max();
   bool single_ = false;
 };
 

@@ -85,6 +85,10 @@ class TableReader {
           counted(columns_.size(), "column"),
           commas ? "with decimal commas, put values in quotes or part them with semicolons" : "repair or remove it");
     }
+    if (cells_.back().empty() && !source_.line_ended() && !last_cell_was_empty_ && columns_.back()->has_numbers) {
+      return "the last value is cut off";
+    }
+    last_cell_was_empty_ = last_cell_was_empty_ || cells_.back().empty();
     for (std::size_t i = 0; i < cells_.size(); ++i) {
       Column& column =
           key_at_ && i == value_at_ && *key_at_ < cells_.size() ? collector_.column(cells_[*key_at_]) : *columns_[i];
@@ -142,6 +146,7 @@ class TableReader {
   std::vector<Field> fields_;
   std::string joined_;
   bool whole_steps_ = false;
+  bool last_cell_was_empty_ = false;
 };
 
 }  // namespace

@@ -75,7 +75,7 @@ int header_score(const std::vector<std::string_view>& names, std::string_view ro
   if (delimiter == ' ' || names.size() == 1) {
     return delimiter == ' ' && numbers == names.size() && numbers == cells.size() && metrics > 0 ? 1 + steps : 0;
   }
-  if (steps + metrics == 0) return first && cells.size() == names.size() ? 1 : 0;
+  if (steps + metrics == 0) return first && cells.size() == names.size() && numbers >= 2 ? 1 : 0;
   return 1 + steps + metrics;
 }
 

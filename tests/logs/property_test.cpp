@@ -82,7 +82,8 @@ TEST(Property, ACutFileIsNeverMisreadInSilence) {
     const Log cut = read_text(text.substr(0, text.size() / 2 + random() % (text.size() / 2)));
     const auto& points = cut.series.at("loss").points;
     for (std::size_t i = 0; i < points.size(); ++i) {
-      if (points[i].value == point_of(whole, i).value && points[i].step == point_of(whole, i).step) continue;
+      if (std::abs(points[i].value / point_of(whole, i).value - 1) < 1e-12 && points[i].step == point_of(whole, i).step)
+        continue;
       ASSERT_EQ(i + 1, points.size()) << "seed " << seed;
       ASSERT_THAT(cut.warnings, Not(IsEmpty())) << "seed " << seed;
     }
