@@ -27,13 +27,6 @@ Log read_own_log(const Launched& launched, const RunFolder& folder) {
   return read_consoles(launched, folder, options);
 }
 
-/// A log outside `{out}` may be left over from another run.
-void refuse_stale_log(const fs::path& log, const RunFolder& folder) {
-  if (!fs::is_regular_file(log) || fs::last_write_time(log) >= fs::last_write_time(folder.start_mark())) return;
-  throw InputError(
-      fmt::format("{} is older than the run, which did not write it. Have it log into {{out}}", log.string()));
-}
-
 }  // namespace
 
 Run collect_run(const Launched& launched, const RunFolder& folder) {
@@ -41,7 +34,6 @@ Run collect_run(const Launched& launched, const RunFolder& folder) {
   if (run.outcome.kind == Outcome::Kind::broken || run.outcome.kind == Outcome::Kind::interrupted) return run;
   try {
     run.trace = read_trace(folder.trace());
-    refuse_stale_log(launched.invocation.logs.path, folder);
     if (!launched.invocation.builtin) run.log = read_own_log(launched, folder);
   } catch (const InputError& error) {
     run.unreadable = error.what();

@@ -37,6 +37,9 @@ class Reference {
   [[nodiscard]] bool stored() const { return !logs_.empty(); }
 
  private:
+  /// Many cells depend on each of these runs, so one that was disturbed is tried again.
+  Run run(const std::string& suffix, Nudge nudge = {});
+
   void prepare();
 
   Trainings& trainings_;

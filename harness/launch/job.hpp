@@ -35,7 +35,6 @@ struct RunFolder {
   [[nodiscard]] fs::path out() const { return root / "out"; }
   [[nodiscard]] fs::path trace() const { return root / "trace"; }
   [[nodiscard]] fs::path logs() const { return root / "logs"; }
-  [[nodiscard]] fs::path start_mark() const { return root / "command.txt"; }  ///< Written as the run starts.
 
   /// Rank -1 is the launcher.
   [[nodiscard]] fs::path log(int rank) const {

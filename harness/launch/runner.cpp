@@ -22,7 +22,7 @@ namespace {
 void prepare_folder(const Job& job) {
   fs::remove_all(job.folder.root);
   for (const auto& part : {job.folder.out(), job.folder.trace(), job.folder.logs()}) fs::create_directories(part);
-  write_file(job.folder.start_mark(), describe_command(job.invocation) + "\n");
+  write_file(job.folder.root / "command.txt", describe_command(job.invocation) + "\n");
   for (const auto& [name, text] : job.invocation.files) {
     fs::create_directories((job.folder.out() / name).parent_path());
     write_file(job.folder.out() / name, text);

@@ -1,0 +1,1 @@
+gradgate_test(diagnosis gradgate_options)

@@ -1,0 +1,74 @@
+#include "explain/findings.hpp"
+#include "runs.hpp"
+
+namespace gradgate::testing {
+
+using ::testing::HasSubstr;
+
+class Findings : public Comparison {
+ protected:
+  /// Adds a cell whose gradients are `factor` times the reference's.
+  void add_cell(int world_size, int accumulation, const char* loss, double factor) {
+    candidate = made_up_run(3);
+    params = {{"world_size", world_size}, {"accumulation", accumulation}, {"loss", loss}};
+    scale_gradients(factor, 1, 4);
+    report.cells.push_back(verdict());
+    report.cells.back().scenario = "grid";
+    report.cells.back().id = dump_json(params);
+  }
+
+  Report report{.scenarios = {{.name = "grid", .axes = {"world_size", "accumulation", "loss"}}}};
+};
+
+TEST_F(Findings, ARatioStaysUndecidedUntilAnotherCellSettlesIt) {
+  add_cell(2, 2, "model", 0.5);
+  EXPECT_THAT(find_causes(report).at(0).explanation, HasSubstr("1/world_size or 1/accumulation"));
+  add_cell(2, 4, "model", 0.25);
+  const auto findings = find_causes(report);
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_THAT(findings[0].explanation, HasSubstr("is 1/accumulation ×"));
+}
+
+TEST_F(Findings, TheSmallestConditionSeparatesRedFromGreen) {
+  for (const int world_size : {1, 2, 4}) {
+    for (const int accumulation : {1, 3}) {
+      add_cell(world_size, accumulation, "model", 1);
+      add_cell(world_size, accumulation, "custom", 1.0 / world_size);
+    }
+  }
+  const auto findings = find_causes(report);
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_EQ(findings[0].cells.size(), 4U);
+  EXPECT_EQ(findings[0].condition, "fails exactly when world_size > 1 and loss = custom");
+}
+
+TEST_F(Findings, TwoCausesAreTwoFindings) {
+  add_cell(1, 1, "model", 1);
+  add_cell(2, 1, "model", 0.5);
+  add_cell(1, 3, "model", 3);
+  EXPECT_EQ(find_causes(report).size(), 2U);
+}
+
+TEST_F(Comparison, OtherInitialWeightsAreNamedAsSuch) {
+  candidate.trace.steps[0].parameters["up.weight"] = random_tensor(99, 1);
+  const auto cell = verdict();
+  EXPECT_EQ(cell.pattern, "initial_weights");
+  EXPECT_THAT(cell.explanation, HasSubstr("`up.weight`"));
+}
+
+TEST_F(Comparison, ACrashIsLaidToTheRankThatFailedByItself) {
+  candidate.outcome = {.kind = Outcome::Kind::failed,
+                       .processes = {{0, true, "exit 1", 1.0, "", "RuntimeError: Connection closed by peer"},
+                                     {1, true, "signal SIGSEGV", 1.1, "", "loading"}}};
+  candidate.trace.ranks[0].error = {"RuntimeError: Connection closed by peer", 100};
+  EXPECT_THAT(verdict().explanation, HasSubstr("rank 1 failed first (signal SIGSEGV)"));
+}
+
+TEST_F(Comparison, ACpuTensorInACollectiveOfAModelOnAGpuIsWarnedOf) {
+  candidate.trace.ranks[0].collectives.push_back({.kind = "all_gather", .device = "cpu", .source = "train.py:7"});
+  EXPECT_TRUE(verdict().warnings.empty());
+  candidate.trace.ranks[0].facts["device"] = "cuda:0";
+  EXPECT_THAT(verdict().warnings, ::testing::Contains(HasSubstr("all_gather a CPU tensor at train.py:7")));
+}
+
+}  // namespace gradgate::testing

@@ -1,0 +1,148 @@
+#include <cmath>
+
+#include "runs.hpp"
+
+namespace gradgate::testing {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+TEST_F(Comparison, RoundOffPassesUnderACalibratedThreshold) {
+  const auto cell = verdict();
+  EXPECT_EQ(cell.verdict, Verdict::pass) << cell.explanation;
+  const auto& gradients = cell.metrics.at("gradients");
+  EXPECT_EQ(gradients.threshold_source, "calibrated");
+  EXPECT_EQ(gradients.steps_compared, 4);
+  EXPECT_GT(gradients.threshold_used, 0.01);
+  EXPECT_LT(gradients.threshold, 1e-5);
+}
+
+TEST_F(Comparison, AnErrorOfATenThousandthInOneTensorFails) {
+  add(candidate.trace.steps[3].gradients["up.weight"], random_tensor(99, 1), 1e-4);
+  const auto cell = verdict();
+  ASSERT_EQ(cell.verdict, Verdict::mismatch);
+  const Divergence first = cell.first_divergence.value_or(Divergence{});
+  EXPECT_EQ(first.step, 3);
+  EXPECT_EQ(first.tensor, "up.weight");
+  EXPECT_EQ(cell.pattern, "unknown");
+}
+
+TEST_F(Comparison, AUsersThresholdReplacesTheCalibratedOne) {
+  scale_gradients(1.001, 1, 4);
+  criteria.thresholds["gradients"] = {Threshold::Kind::fixed, 1e-2};
+  EXPECT_EQ(verdict().verdict, Verdict::pass);
+  criteria.thresholds["gradients"].value = 1e-4;
+  EXPECT_EQ(verdict().verdict, Verdict::mismatch);
+}
+
+TEST_F(Comparison, NoiseThatWouldHideABugIsNoPass) {
+  nudged = made_up_run(2, 0.1);
+  const auto cell = verdict();
+  EXPECT_EQ(cell.verdict, Verdict::inconclusive);
+  EXPECT_EQ(cell.pattern, "noise");
+}
+
+TEST_F(Comparison, AReferenceWithOtherWeightsEachTimeCannotJudge) {
+  nudged.trace.steps[0].parameters["up.weight"] = random_tensor(99, 1);
+  EXPECT_EQ(verdict().pattern, "unrepeatable");
+}
+
+TEST_F(Comparison, MissingGradientsNeverPass) {
+  candidate.trace.steps[2].gradients.clear();
+  EXPECT_EQ(verdict().verdict, Verdict::inconclusive);
+  candidate.trace = {};
+  EXPECT_EQ(verdict().verdict, Verdict::inconclusive);
+}
+
+TEST_F(Comparison, GradientsThatAreAllZeroAreNoEvidence) {
+  for (auto* run : {&reference, &nudged, &candidate}) {
+    for (auto& [number, step] : run->trace.steps) {
+      for (auto& [name, tensor] : step.gradients) add(tensor, tensor, -1);
+    }
+  }
+  EXPECT_EQ(verdict().verdict, Verdict::inconclusive);
+}
+
+TEST_F(Comparison, ATensorWithAMissingShardNeverPasses) {
+  candidate.trace.steps[1].gradients["up.weight"].whole = false;
+  EXPECT_EQ(verdict().pattern, "partial_tensor");
+}
+
+TEST_F(Comparison, NanIsNonfiniteInTheCandidateAndInconclusiveOnBothSides) {
+  Tensor& tensor = candidate.trace.steps[2].gradients["norm.weight"];
+  add(tensor, tensor, std::nan(""));
+  tensor.nonfinite_rank = 1;
+  const auto cell = verdict();
+  EXPECT_EQ(cell.verdict, Verdict::nonfinite);
+  EXPECT_THAT(cell.explanation, HasSubstr("step 2, on rank 1, in the gradient of `norm.weight`"));
+  reference.trace.steps[2].gradients["norm.weight"] = tensor;
+  EXPECT_EQ(verdict().verdict, Verdict::inconclusive);
+}
+
+TEST_F(Comparison, OneRanksLossIsAWarningUnlessRequired) {
+  losses() = {{1, 5.2}, {2, 2.4}, {3, 1.7}, {4, 1.2}};
+  const auto cell = verdict();
+  EXPECT_EQ(cell.verdict, Verdict::pass);
+  EXPECT_THAT(cell.warnings, Contains(HasSubstr("one rank's")));
+  criteria.require = {"loss"};
+  EXPECT_EQ(verdict().verdict, Verdict::mismatch);
+}
+
+TEST_F(Comparison, ALossAtAConstantRatioFailsThoughTheGradientsAgree) {
+  for (auto& [step, loss] : losses()) loss *= 2;
+  const auto cell = verdict();
+  EXPECT_EQ(cell.pattern, "logged_loss");
+  EXPECT_THAT(cell.explanation, HasSubstr("world_size ×"));
+}
+
+TEST_F(Comparison, OneRanksLossDoesNotMoveTheFirstBadStep) {
+  losses() = {{1, 5.2}, {2, 2.4}, {3, 1.7}, {4, 1.2}};
+  scale_gradients(0.5, 3, 3);
+  const auto cell = verdict();
+  EXPECT_EQ(cell.first_divergence.value_or(Divergence{}).step, 3);
+  EXPECT_EQ(cell.pattern, "one_step");
+}
+
+TEST_F(Comparison, DropoutMakesADifferenceInconclusiveButNotUnequalReplicas) {
+  candidate.trace.ranks[0].facts["dropout"] = {"block.drop"};
+  EXPECT_EQ(verdict().verdict, Verdict::pass);
+  scale_gradients(1.1, 1, 4);
+  EXPECT_EQ(verdict().verdict, Verdict::inconclusive);
+  EXPECT_THAT(verdict().explanation, HasSubstr("neutralize"));
+  candidate.trace.steps[1].parameters["up.weight"].differing_ranks = {0, 1};
+  EXPECT_EQ(verdict().pattern, "replicas");
+}
+
+TEST_F(Comparison, RanksThatTrainedAloneCannotPass) {
+  criteria.world_size = 2;
+  EXPECT_EQ(verdict().pattern, "no_group");
+}
+
+TEST_F(Comparison, AFailedProbeIsNotTheTrainingsCrash) {
+  candidate.outcome.kind = Outcome::Kind::failed;
+  EXPECT_EQ(verdict().verdict, Verdict::crash);
+  candidate.trace.ranks[0].probe_error = "KeyError";
+  EXPECT_EQ(verdict().pattern, "probe_failed");
+}
+
+TEST_F(Comparison, AStepSkippedOnOneSideEndsTheComparison) {
+  candidate.trace.steps[3].skipping_ranks = 1;
+  scale_gradients(7, 3, 4);
+  EXPECT_EQ(verdict().pattern, "loss_scale");
+}
+
+TEST_F(Comparison, AControlMustFailInTheWayItSays) {
+  scale_gradients(0.5, 1, 4);
+  const auto meets = [&](const Expectation& expectation) {
+    auto cell = verdict();
+    apply_expectation(expectation, cell);
+    return cell.as_expected;
+  };
+  EXPECT_TRUE(meets({{Verdict::mismatch}, "gradients", 1, 0.5}));
+  EXPECT_FALSE(meets({{Verdict::mismatch}, "loss"}));
+  EXPECT_FALSE(meets({{Verdict::mismatch}, "gradients", 2}));
+  EXPECT_FALSE(meets({{Verdict::mismatch}, "gradients", 1, 0.25}));
+  EXPECT_FALSE(meets({{Verdict::hang}}));
+}
+
+}  // namespace gradgate::testing
