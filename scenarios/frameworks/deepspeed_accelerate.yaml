@@ -2,8 +2,9 @@ version: 1
 name: deepspeed_accelerate
 subject:
   launcher: none
-  command: accelerate launch --config_file {out}/accelerate.yaml accelerate_train.py --micro-batch {micro_batch}
-           --accumulation {accumulation} --steps {steps} --divide-loss {divide_loss}
+  # This is `accelerate launch`, but sure to run in the interpreter that has DeepSpeed.
+  command: python -m accelerate.commands.launch --config_file {out}/accelerate.yaml accelerate_train.py
+           --micro-batch {micro_batch} --accumulation {accumulation} --steps {steps} --divide-loss {divide_loss}
   env: {DS_ACCELERATOR: cpu}
   files:
     accelerate.yaml: |

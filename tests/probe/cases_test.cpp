@@ -14,7 +14,7 @@ fs::path cases_scenario(const Sandbox& sandbox, const std::string& rest, const s
   sandbox.write("cases.py", read_file(source_path("tests/probe/cases.py")));
   return sandbox.write("cases.yaml", R"(version: 1
 name: cases
-params: {global_batch: 8, steps: 4, world_size: 2, accumulation: 2}
+params: {global_batch: 8, world_size: 2, accumulation: 2}
 subject:
   command: python cases.py {case} {micro_batch} {accumulation}
 )" + subject + rest + "\n");
@@ -55,7 +55,7 @@ TEST(Probe, CausesThatLookAlikeAreToldApart) {
   const Sandbox sandbox;
   const Gated gated(sandbox, cases_scenario(sandbox, R"(grid:
   case: [divergence, initial_weights, samples, dropout, batch_norm, one_ranks_loss, unseeded])"));
-  EXPECT_EQ(outcome(gated, "divergence"), "mismatch unknown");
+  EXPECT_EQ(outcome(gated, "divergence"), "mismatch weighting");
   EXPECT_EQ(outcome(gated, "initial_weights"), "mismatch initial_weights");
   EXPECT_EQ(outcome(gated, "samples"), "mismatch samples");
   EXPECT_EQ(outcome(gated, "dropout"), "inconclusive dropout");
@@ -70,7 +70,7 @@ TEST(Probe, NeutralizingAndAStepLimitLeaveABugInSight) {
   const Sandbox sandbox;
   const auto scenario =
       cases_scenario(sandbox, "grid: {case: [dropout, batch_norm, divergence]}", "  neutralize: true\n  steps: 2\n");
-  const Gated gated(sandbox, scenario, {"--set", "steps=2"});
+  const Gated gated(sandbox, scenario);
   EXPECT_EQ(outcome(gated, "dropout"), "pass") << gated.finished.output;
   EXPECT_EQ(outcome(gated, "batch_norm"), "pass");
   EXPECT_THAT(outcome(gated, "divergence"), HasSubstr("mismatch"));

@@ -10,7 +10,9 @@ TEST(Frameworks, Accelerate) { gate_framework("accelerate", 8, 13); }
 
 TEST(Frameworks, Lightning) { gate_framework("lightning", 4, 13); }
 
-TEST(Frameworks, DeepSpeed) { gate_framework("deepspeed", 8, 13); }
+TEST(Frameworks, DeepSpeed) { gate_framework("deepspeed", 6, 13); }
+
+TEST(Frameworks, DeepSpeedInBf16) { gate_framework("deepspeed_bf16", 2, 13); }
 
 TEST(Frameworks, DeepSpeedThroughAccelerateLaunch) { gate_framework("deepspeed_accelerate", 2, 13); }
 

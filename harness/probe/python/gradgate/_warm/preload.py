@@ -7,7 +7,7 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -28,6 +28,12 @@ _LATER = {
 }
 # Read when a library is imported, and again wherever it matters.
 _READ_AGAIN = {"CUDA_VISIBLE_DEVICES"}
+# These keep the rank in `rank_zero_only.rank` when they are imported, and this is how each finds it.
+_KEEP_THE_RANK: dict[str, Callable[[Any], int]] = {
+    "lightning.fabric.utilities.rank_zero": lambda module: module._get_rank() or 0,
+    "lightning_fabric.utilities.rank_zero": lambda module: module._get_rank() or 0,
+    "torchmetrics.utilities.prints": lambda _: int(os.environ.get("LOCAL_RANK", "0")),
+}
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"  # Lets `torch.cuda.is_available` answer without starting CUDA.
 
 
@@ -40,6 +46,14 @@ class Preloaded:
         """A variable that a library may have kept a value of, other than the one that this rank is given."""
         return next((name for name, value in self.read.items() if environment.get(name) != value), None)
 
+    def enter(self, environment: dict[str, str]) -> None:
+        """Gives this process a rank's environment, as if the libraries had been imported in it."""
+        os.environ.clear()
+        os.environ.update({**environment, **self.written})
+        for name, rank_of in _KEEP_THE_RANK.items():
+            if name in sys.modules:
+                sys.modules[name].rank_zero_only.rank = rank_of(sys.modules[name])
+
 
 @contextlib.contextmanager
 def _noting_reads(names: set[str]) -> Iterator[None]:
@@ -47,8 +61,11 @@ def _noting_reads(names: set[str]) -> Iterator[None]:
     get = kind.__getitem__
 
     def get_and_note(self: Any, name: Any) -> Any:
-        caller = sys._getframe(1).f_code.co_name
-        if isinstance(name, str) and caller not in ("__iter__", "copy", "update"):  # Not a copy of the whole.
+        frame = sys._getframe(1)
+        is_copy = frame.f_code.co_name in ("__iter__", "copy", "update")  # Of the whole environment.
+        while frame.f_back is not None and frame.f_globals.get("__name__") in ("os", "collections.abc"):
+            frame = frame.f_back
+        if isinstance(name, str) and not is_copy and frame.f_globals.get("__name__") not in _KEEP_THE_RANK:
             names.add(name)
         return get(self, name)
 

@@ -54,8 +54,7 @@ def _become_rank(request: dict[str, Any], output: int, loaded: Preloaded) -> NoR
             f"gradgate: starting cold, since a library reads {stale} when it is imported", file=sys.stderr, flush=True
         )
         os.execve(sys.executable, [sys.executable, *words], environment)
-    os.environ.clear()
-    os.environ.update({**environment, **loaded.written})
+    loaded.enter(environment)
     rank.run(words)
 
 
