@@ -91,7 +91,9 @@ Suspect first_to_fail(const Run& run) {
 Explanation explain_crash(const Run& run) {
   const Suspect first = first_to_fail(run);
   std::string text = first.rank < 0 ? "the launcher failed" : fmt::format("rank {} failed", first.rank);
-  if (first.rank >= 0 && run.outcome.processes.size() + run.trace.ranks.size() > 2) text += " first";
+  const bool had_peers =
+      run.trace.ranks.size() > 1 || std::ranges::count(run.outcome.processes, 1, &ProcessEnd::rank) > 0;
+  if (first.rank >= 0 && had_peers) text += " first";
   if (const RankTrace* rank = run.trace.rank(first.rank)) {
     text += rank->ended ? ", after its last step" : fmt::format(", in step {}", rank->last_step + 1);
   }
@@ -121,6 +123,13 @@ Explanation explain_hang(const Run& run, std::int64_t steps_due) {
   std::string text = stalled ? fmt::format("no rank made progress for {:g} s", outcome.limit)
                              : fmt::format("it was still running when `timeout` passed, after {:g} s", outcome.limit);
   if (!run.trace.ranks.empty()) text += fmt::format(", in step {}", run.trace.last_step() + 1);
+  for (const auto& [number, step] : run.trace.steps) {
+    if (!disagreement || step.skipping_ranks == 0 || std::cmp_equal(step.skipping_ranks, run.trace.ranks.size()))
+      continue;
+    return {"collective_mismatch",
+            fmt::format("{}: {}. Only {} of {} ranks skipped update {}: share the overflow flag between them", text,
+                        describe_disagreement(*disagreement), step.skipping_ranks, run.trace.ranks.size(), number)};
+  }
   if (disagreement && disagreement->conflicting) {
     return {"collective_mismatch", fmt::format("{}: {}. Every rank must enter the same collectives in the same order",
                                                text, describe_disagreement(*disagreement))};

@@ -124,12 +124,18 @@ std::optional<Explanation> weights_pattern(const Symptoms& symptoms) {
 }
 
 std::optional<Explanation> update_pattern(const Symptoms& symptoms) {
-  if (symptoms.bad(metric::replicas)) return unequal_replicas(symptoms);
-  if (symptoms.bad(metric::gradients) || (symptoms.bad(metric::loss) && !symptoms.good(metric::gradients)))
-    return std::nullopt;
+  // Ranks that clip equal gradients by unequal norms part too, but the norm is the cause.
   const auto norm_ratio = symptoms.judgement.ratio(metric::grad_norm, symptoms.step);
-  if (symptoms.good(metric::gradients) && symptoms.bad(metric::grad_norm) && norm_ratio)
+  const bool reduced = std::ranges::none_of(step_of(symptoms.candidate, symptoms.step).gradients,
+                                            [](const auto& entry) { return entry.second.differing_ranks.has_value(); });
+  if (symptoms.good(metric::gradients) && symptoms.bad(metric::grad_norm) && norm_ratio &&
+      (reduced || !symptoms.bad(metric::replicas))) {
     return wrong_norm(symptoms, *norm_ratio);
+  }
+  if (symptoms.bad(metric::replicas)) return unequal_replicas(symptoms);
+  if (symptoms.bad(metric::gradients) || (symptoms.bad(metric::loss) && !symptoms.good(metric::gradients))) {
+    return std::nullopt;
+  }
   if (symptoms.bad(metric::learning_rate)) return wrong_schedule(symptoms);
   if (symptoms.good(metric::gradients) && symptoms.bad(metric::parameters)) return wrong_update(symptoms);
   return std::nullopt;

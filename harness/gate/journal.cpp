@@ -28,7 +28,8 @@ Journal::Journal(const fs::path& folder, const std::string& key, bool resume) {
 void Journal::add(const CellReport& cell, const Json& known_versions) {
   // Trouble of the machine's, such as a full disk, is worth another try.
   if (cell.pattern == "gate_trouble") return;
-  file_ << dump_json({{"cell", to_json(without_secrets(cell))}, {"versions", known_versions}}) << '\n' << std::flush;
+  file_ << R"({"cell":)" << cell_json(without_secrets(cell)) << R"(,"versions":)" << dump_json(known_versions) << "}\n"
+        << std::flush;
 }
 
 }  // namespace gradgate

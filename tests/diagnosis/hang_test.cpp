@@ -16,7 +16,7 @@ torch.manual_seed(0)
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for step in range(3):
-    if trouble == "broadcast" and step == 1 and rank == 0:
+    if trouble == "broadcast" and step == 2 and rank == 0:
         dist.broadcast(torch.zeros(3), 0)
     if trouble == "crash" and step == 1 and rank == 1:
         raise KeyError("no such shard")
