@@ -42,6 +42,7 @@ class ConsoleWriter {
     for (const auto& paragraph : split(clipped(trim(prose), 2000), '\n')) {
       std::string line;
       for (const auto& word : split(paragraph, ' ')) {
+        if (word.empty()) continue;
         if (!line.empty() && indent + text_width(line) + 1 + text_width(word) > width) {
           add_line(indent, printable_line(std::exchange(line, "")));
           indent += std::exchange(hanging, 0);

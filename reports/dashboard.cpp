@@ -76,7 +76,7 @@ std::string dashboard_html(const Report& latest, const std::vector<std::string>&
     append_json(page, run_outline(latest));
   };
   const auto add_cells = [&] {
-    for (const auto& cell : latest.cells) append_json(page, dump_json(to_json(cell)) + "\n");
+    for (const auto& cell : latest.cells) append_json(page, cell_json(cell) + "\n");
   };
   const std::map<std::string_view, std::function<void()>> parts{
       {"title", [&] { page += xml_text(fmt::format("{}: {}", verdict_heading(latest), tally_text(latest))); }},

@@ -114,7 +114,7 @@ void add_log_tail(const CellReport& cell, Lines& lines) {
   const RankReport* rank = telling_rank(cell);
   if (rank == nullptr) return;
   const Lines tail = quoted_lines(rank->log_tail);
-  lines.push_back(fmt::format("end of rank {}'s log{}:", rank->rank, rank->log.empty() ? "" : " (" + rank->log + ")"));
+  lines.push_back(rank->log.empty() ? fmt::format("end of rank {}'s log:", rank->rank) : "end of " + rank->log + ":");
   lines.insert(lines.end(), tail.end() - std::min(most_lines, std::ssize(tail)), tail.end());
 }
 

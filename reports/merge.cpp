@@ -37,7 +37,7 @@ std::vector<ShardReport*> checked_shards(std::vector<ShardReport>& shards) {
   int count = 0;
   for (auto& entry : shards) {
     const auto& shard = entry.report.shard;
-    const auto name = entry.folder.string();
+    const auto& name = entry.name;
     if (!shard) throw InputError(fmt::format("{} is not a shard; merge takes the reports of `run --shard I/N`", name));
     if (shard->index < 1 || shard->index > shard->count) {
       throw InputError(fmt::format("{} calls itself shard {}/{}, which cannot be", name, shard->index, shard->count));
@@ -46,11 +46,11 @@ std::vector<ShardReport*> checked_shards(std::vector<ShardReport>& shards) {
     const auto difference = run_difference(shards.front().report, entry.report, count, shard->count);
     if (!difference.empty()) {
       throw InputError(fmt::format("{} and {} are not shards of the same run: {}. Run all shards with one command line",
-                                   shards.front().folder.string(), name, difference));
+                                   shards.front().name, name, difference));
     }
     if (const auto [first, added] = by_index.emplace(shard->index, &entry); !added) {
       throw InputError(fmt::format("shard {}/{} is given twice, as {} and {}; name each shard once", shard->index,
-                                   count, first->second->folder.string(), name));
+                                   count, first->second->name, name));
     }
     if (!entry.report.complete) {
       throw InputError(
@@ -114,7 +114,7 @@ Report merge_shards(std::vector<ShardReport> shards, const fs::path& out) {
       move_cell(cell, shard->folder, out);
       const std::string id = cell.id;
       if (!cells.emplace(id, std::move(cell)).second) {
-        throw InputError(fmt::format("the cell {} is in two shards, one of them {}", id, shard->folder.string()));
+        throw InputError(fmt::format("the cell {} is in two shards, one of them {}", id, shard->name));
       }
     }
   }

@@ -8,7 +8,8 @@
 namespace gradgate {
 
 struct ShardReport {
-  fs::path folder;  ///< The one that holds its report.json.
+  std::string name;  ///< As the user gave it, for messages.
+  fs::path folder;   ///< The one that holds its report.json.
   Report report;
 };
 

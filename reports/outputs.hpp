@@ -11,7 +11,8 @@
 
 namespace gradgate {
 
-/// Masks nothing: pass `without_secrets(cell)` for what goes into a file. `cell_from_json` throws InputError.
+/// These mask nothing: pass `without_secrets(cell)` for what goes into a file. `cell_from_json` throws InputError.
+std::string cell_json(const CellReport& cell);  ///< One line.
 Json to_json(const CellReport& cell);
 CellReport cell_from_json(const Json& json);
 

@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include <charconv>
+#include <cmath>
+
 #include "common/error.hpp"
 #include "reports/fields.hpp"
 #include "reports/outputs.hpp"
@@ -7,32 +10,64 @@
 namespace gradgate {
 namespace {
 
-template <typename T>
-Json encode(const T& value) {
-  if constexpr (std::is_same_v<T, double>) {
-    return number_to_json(value);
-  } else if constexpr (std::is_same_v<T, Verdict>) {
-    return std::string(name_of(value));
-  } else if constexpr (fields::Optional<T>) {
-    return value ? encode(*value) : Json();
-  } else if constexpr (fields::List<T>) {
-    Json::array_t list;
-    list.reserve(value.size());
-    for (const auto& item : value) list.push_back(encode(item));
-    if (std::is_same_v<T, std::vector<Verdict>> && list.size() == 1) return list.front();
-    return Json(std::move(list));  // NOLINT(modernize-return-braced-init-list): braces would nest it
-  } else if constexpr (fields::Map<T>) {
-    Json::object_t object;
-    object.reserve(value.size());  // Growing copies every value, since the keys are const.
-    for (const auto& [name, item] : value) object.emplace(name, encode(item));
-    return Json(std::move(object));  // NOLINT(modernize-return-braced-init-list)
-  } else if constexpr (fields::Record<T>) {
-    Json::object_t object;
-    object.reserve(std::tuple_size_v<decltype(fields::of<T>)>);
-    fields::each(value, [&](const char* name, const auto& item, fields::Kind) { object.emplace(name, encode(item)); });
-    return Json(std::move(object));  // NOLINT(modernize-return-braced-init-list)
+void write_string(std::string& out, std::string_view text) {
+  const auto plain = [](char letter) { return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\'; };
+  if (std::ranges::all_of(text, plain)) {
+    out.append(1, '"').append(text).append(1, '"');
   } else {
-    return value;
+    out += dump_json(std::string(text));
+  }
+}
+
+/// The shortest digits that read back as the same number.
+template <typename Number>
+void write_number(std::string& out, Number value) {
+  std::array<char, 32> digits{};
+  out.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+}
+
+/// Writes text with no tree in between: an interrupted run has two seconds for a million numbers.
+template <typename T>
+void encode(std::string& out, const T& value) {
+  const auto separate = [&] { out += out.back() == '[' || out.back() == '{' ? "" : ","; };
+  const auto member = [&](std::string_view name, const auto& item, fields::Kind = {}) {
+    separate();
+    write_string(out, name);
+    out += ':';
+    encode(out, item);
+  };
+  if constexpr (std::is_same_v<T, double>) {
+    if (std::isfinite(value)) return write_number(out, value);
+    out += dump_json(number_to_json(value));
+  } else if constexpr (std::is_same_v<T, bool>) {
+    out += value ? "true" : "false";
+  } else if constexpr (std::is_integral_v<T>) {
+    write_number(out, value);
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    write_string(out, value);
+  } else if constexpr (std::is_same_v<T, Verdict>) {
+    write_string(out, name_of(value));
+  } else if constexpr (std::is_same_v<T, Json>) {
+    out += dump_json(value);
+  } else if constexpr (fields::Optional<T>) {
+    if (value) return encode(out, *value);
+    out += "null";
+  } else if constexpr (fields::List<T>) {
+    if (std::is_same_v<T, std::vector<Verdict>> && value.size() == 1) return encode(out, value.front());
+    out += '[';
+    for (const auto& item : value) {
+      separate();
+      encode(out, item);
+    }
+    out += ']';
+  } else {
+    out += '{';
+    if constexpr (fields::Map<T>) {
+      for (const auto& [name, item] : value) member(name, item);
+    } else {
+      fields::each(value, member);
+    }
+    out += '}';
   }
 }
 
@@ -120,7 +155,13 @@ Report parse_report(const std::string& text) {
 
 }  // namespace
 
-Json to_json(const CellReport& cell) { return encode(cell); }
+std::string cell_json(const CellReport& cell) {
+  std::string text;
+  encode(text, cell);
+  return text;
+}
+
+Json to_json(const CellReport& cell) { return Json::parse(cell_json(cell)); }
 
 CellReport cell_from_json(const Json& json) {
   CellReport cell;
@@ -130,14 +171,15 @@ CellReport cell_from_json(const Json& json) {
 }
 
 std::string report_json(const Report& report) {
-  Json head = {{"schema_version", report_schema_version}};
-  head.update(encode(report));
-  std::string text = dump_json(head, 1);
-  text.resize(text.size() - std::string_view("\n}").size());
+  std::string text = fmt::format("{{\n \"schema_version\": {}", report_schema_version);
+  fields::each(report, [&](const char* name, const auto& value, fields::Kind) {
+    text += fmt::format(",\n \"{}\": ", name);
+    encode(text, value);
+  });
   text += ",\n \"cells\": [";
   for (const auto& cell : report.cells) {
     text += &cell == report.cells.data() ? "\n  " : ",\n  ";
-    text += dump_json(encode(cell));
+    encode(text, cell);
   }
   text += "\n ]\n}\n";
   return text;

@@ -20,7 +20,7 @@ Shards dealt(const Report& whole) {
     part.cells.clear();
     for (std::size_t i = index - 1; i < whole.cells.size(); i += 3) part.cells.push_back(whole.cells[i]);
     settle(part);
-    shards.push_back({fmt::format("s{}", index), part});
+    shards.push_back({fmt::format("s{}", index), fmt::format("s{}", index), part});
   }
   return shards;
 }

@@ -33,7 +33,7 @@ $ gradgate repro out/report.json trainer/world_size=3,case=hang</failure>
     <testcase classname="trainer" name="trainer/world_size=2,case=crash" time="0.400">
       <failure type="crash" message="crash: rank 1 failed first: KeyError: 'labels'">crash: rank 1 failed first: KeyError: 'labels'
 ranks 0, 1: before its first step; exit 1
-end of rank 1's log (cells/5/rank-1.log):
+end of cells/5/rank-1.log:
   |  100%
   | Traceback (most recent call last):
   | KeyError: 'labels'
