@@ -66,14 +66,7 @@ Environment launcher_variables(const Job& job) {
 
 std::string master_address(const Invocation& invocation) {
   if (const auto chosen = invocation.env.find("MASTER_ADDR"); chosen != invocation.env.end()) return chosen->second;
-  if (invocation.launcher == Launcher::srun) return {};
-  if (invocation.hostfile.empty()) return "127.0.0.1";
-  for (const auto& line : split(read_file(invocation.hostfile), '\n')) {
-    const auto text = trim(line);
-    const auto host = text.substr(0, text.find_first_of(" \t#"));
-    if (!host.empty()) return std::string(host.substr(host.find('@') + 1));
-  }
-  return {};
+  return is_remote(invocation) ? "" : "127.0.0.1";
 }
 
 std::string describe_command(const Invocation& invocation) {

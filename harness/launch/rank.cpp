@@ -4,9 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <thread>
 
+#include "launch/cluster.hpp"
 #include "launch/launchers.hpp"
 #include "launch/process_tree.hpp"
 #include "launch/variables.hpp"
@@ -30,20 +29,6 @@ Environment place_in_job(Launcher launcher, int world_size) {
   }
   return rank_variables(number_in("OMPI_COMM_WORLD_RANK", 0), world_size, number_in("OMPI_COMM_WORLD_LOCAL_RANK", 0),
                         number_in("OMPI_COMM_WORLD_LOCAL_SIZE", world_size));
-}
-
-/// Rank 0 tells the others its host's name through the run's folder.
-std::string meet_master(const RunFolder& folder, int rank) {
-  const fs::path file = folder.root / "master";
-  if (rank == 0) {
-    std::array<char, 256> host{};
-    ::gethostname(host.data(), host.size() - 1);
-    write_file(file, host.data());
-  }
-  for (const auto start = Clock::now(); !fs::exists(file) && seconds_since(start) < 120;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
-  return read_file(file);
 }
 
 /// The variables that the gate adds, and those that find programs. The rest is the launcher's to pass on.
@@ -85,6 +70,8 @@ std::vector<std::string> stand_in_command(const Job& job, const std::vector<std:
             {"env", variables_to_carry(job)},
             {"launcher", static_cast<int>(job.invocation.launcher)},
             {"world_size", job.invocation.world_size},
+            {"remote", is_remote(job.invocation)},
+            {"hosts", hosts_in(job.invocation.hostfile)},
             {"echo", job.echo}};
   if (job.debugger) file["debugger"] = {{"program", job.debugger->program}, {"rank", job.debugger->rank}};
   const fs::path path = job.folder.root / "ranks.json";
@@ -104,11 +91,13 @@ int rank_main(const std::vector<std::string>& arguments) {
   Environment env = layered(inherited_environment(), file.at("env").get<Environment>());
   env = layered(std::move(env), place_in_job(launcher, file.at("world_size").get<int>()));
   const int rank = std::stoi(env["RANK"]);
-  if (env["MASTER_ADDR"].empty()) {
-    const bool together = env["LOCAL_WORLD_SIZE"] == env["WORLD_SIZE"];
-    env["MASTER_ADDR"] = together ? "127.0.0.1" : meet_master(job.folder, rank);
-    if (together) env.try_emplace("GLOO_SOCKET_IFNAME", "lo");
+  if (env["LOCAL_WORLD_SIZE"] != env["WORLD_SIZE"] && file.at("remote").get<bool>()) {
+    meet_other_nodes(job.folder, rank, file.at("hosts").get<std::vector<std::string>>(), env);
+  } else if (env["MASTER_ADDR"].empty()) {
+    env["MASTER_ADDR"] = "127.0.0.1";
+    env.try_emplace("GLOO_SOCKET_IFNAME", "lo");
   }
+  const auto relay = file.at("remote").get<bool>() ? relay_stack_requests(job.folder, rank) : std::jthread();
   const auto status = keep(keeper_options(job, rank),
                            {.command = rank_command(job, file.at("command").get<std::vector<std::string>>(), rank),
                             .cwd = file.at("cwd").get<std::string>(),

@@ -122,8 +122,9 @@ struct Runner::State {
   }
 
   Outcome run(Job& job) {
-    const auto lease =
-        is_remote(job.invocation) ? machine.lease(1, 0) : machine.lease(job.invocation.world_size, job.invocation.gpus);
+    // Without --jobs a cluster gets one run at a time: others would queue for its nodes, on their own clocks.
+    const auto lease = is_remote(job.invocation) ? machine.lease(machine.slots(), 0)
+                                                 : machine.lease(job.invocation.world_size, job.invocation.gpus);
     if (!lease) return {.kind = Outcome::Kind::interrupted};
     job.gpus = lease->gpus;
     prepare_folder(job);

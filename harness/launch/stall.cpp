@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "common/error.hpp"
+#include "launch/cluster.hpp"
 #include "launch/process_tree.hpp"
 #include "trace/collectives.hpp"
 #include "trace/log.hpp"
@@ -115,12 +116,15 @@ std::optional<Outcome::Kind> StallWatch::check(const std::vector<int>& pids) {
   return std::nullopt;
 }
 
-std::map<int, std::string> collect_stacks(const RunFolder& folder, const std::vector<int>& pids) {
+std::map<int, std::string> collect_stacks(const Job& job, const std::vector<int>& pids) {
+  const RunFolder& folder = job.folder;
+  const bool remote = is_remote(job.invocation);
+  if (remote) request_stacks(folder);
   const auto processes = process_trees(pids);
   std::map<int, fs::path> files;
   for (const auto& rank : trace_so_far(folder).ranks) {
-    if (rank.stack_signal == 0 || !among(processes, rank.pid)) continue;
-    ::kill(rank.pid, rank.stack_signal);
+    if (rank.stack_signal == 0 || !(remote || among(processes, rank.pid))) continue;
+    if (!remote) ::kill(rank.pid, rank.stack_signal);
     files[rank.rank] = folder.trace() / fmt::format("stack-{}.txt", rank.rank);
   }
   std::map<int, std::string> stacks;

@@ -47,6 +47,6 @@ class StallWatch {
 };
 
 /// Asks the ranks among these processes and their descendants for their stacks.
-std::map<int, std::string> collect_stacks(const RunFolder& folder, const std::vector<int>& pids);
+std::map<int, std::string> collect_stacks(const Job& job, const std::vector<int>& pids);
 
 }  // namespace gradgate

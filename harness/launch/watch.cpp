@@ -68,7 +68,7 @@ Outcome watch(const Job& job, const std::function<std::vector<Member>()>& member
   outcome.limit = outcome.kind == Outcome::Kind::timeout ? job.deadlines.timeout
                   : outcome.kind == Outcome::Kind::stall ? job.deadlines.stall
                                                          : job.deadlines.exit;
-  outcome.stacks = collect_stacks(job.folder, pids);
+  outcome.stacks = collect_stacks(job, pids);
   return outcome;
 }
 
