@@ -1,0 +1,57 @@
+# Copy this file to .github/workflows/gradgate.yml, and the folder `action` to .github/actions/gradgate.
+# It expects a requirements.txt that lists gradgate and what your training needs.
+name: gradgate
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+# A new push to a pull request ends the run for the one before. Each commit on main keeps its report.
+concurrency:
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.sha }}
+  cancel-in-progress: true
+
+jobs:
+  shard:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false # The merge needs every shard, also after one has failed.
+      matrix:
+        shard: [1, 2, 3]
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+          cache: pip
+      - run: pip install -r requirements.txt
+      - uses: ./.github/actions/gradgate
+        with:
+          scenarios: gates/*.yaml
+          shard: ${{ matrix.shard }}/${{ strategy.job-total }}
+
+  # Make this job the required check: only it sees the whole grid. It always runs, since a skipped check counts as passed.
+  merge:
+    needs: shard
+    if: always()
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+          cache: pip
+      - run: pip install -r requirements.txt
+      - uses: ./.github/actions/gradgate
+        with:
+          merge: "true"

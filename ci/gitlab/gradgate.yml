@@ -1,0 +1,44 @@
+# Copy this file into your project and name it in .gitlab-ci.yml:
+#
+#   include:
+#     - local: ci/gradgate.yml
+#
+# It expects a requirements.txt that lists gradgate and what your training needs.
+
+variables:
+  GRADGATE_SCENARIOS: gates/*.yaml
+
+.gradgate:
+  stage: test
+  image: python:3.12
+  interruptible: true # A newer pipeline ends this one.
+  before_script:
+    - pip install -r requirements.txt
+
+gradgate-shard:
+  extends: .gradgate
+  parallel: 3
+  script:
+    - gradgate run $GRADGATE_SCENARIOS --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --out "gradgate-shards/$CI_NODE_INDEX"
+  allow_failure:
+    exit_codes: [1, 3] # The merge gives the verdict, and refuses a shard that is missing or incomplete.
+  artifacts:
+    when: always
+    expire_in: 1 day
+    paths:
+      - gradgate-shards/*/report.json
+
+gradgate:
+  extends: .gradgate
+  needs: [gradgate-shard]
+  script:
+    - gradgate merge gradgate-shards/*/report.json --out gradgate-out
+  artifacts:
+    when: always
+    expose_as: gradgate report
+    paths:
+      - gradgate-out/report.html
+      - gradgate-out/report.json
+      - gradgate-out/summary.md
+    reports:
+      junit: gradgate-out/junit.xml
