@@ -1,0 +1,19 @@
+# What an installed tree and a wheel hold, beside the probe and the recorder, which install themselves. The programs
+# look for share/gradgate above their own folder, so the folders' names are fixed and the tree can be moved.
+
+if(SKBUILD)
+  # pyproject.toml makes the environment's root the prefix. The wheel needs nothing of the machine but its C library.
+  target_link_options(gradgate PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed)
+  install(TARGETS gradgate DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS gradgate DESTINATION bin)
+  install(FILES LICENSE NOTICE DESTINATION share/doc/gradgate)
+  install(DIRECTORY docs/ DESTINATION share/doc/gradgate)
+  install(DIRECTORY scenarios DESTINATION share/gradgate USE_SOURCE_PERMISSIONS
+          PATTERN __pycache__ EXCLUDE PATTERN gradgate-out EXCLUDE)
+endif()
+if(TARGET gradgate-trainer)
+  install(TARGETS gradgate-trainer DESTINATION bin)
+endif()
+install(FILES reports/report.schema.json scenarios/scenario.schema.json DESTINATION share/gradgate/schemas)
+install(DIRECTORY ci DESTINATION share/gradgate USE_SOURCE_PERMISSIONS)
