@@ -32,7 +32,31 @@ def test_the_trainings_failure_is_recorded_as_its_own(probed):
 
     run = probed(training, healthy=False)
     assert (run.statuses, run.steps(), run.ranks[0][-1]["type"]) == ([1], [1], "error")
-    assert run.ranks[0][-1]["message"].startswith("RuntimeError: mat1 and mat2")
+    *frames, last = run.ranks[0][-1]["message"].splitlines()
+    assert last.startswith("RuntimeError: mat1 and mat2")
+    assert "in training" in str(frames)
+    assert "hooks.py" not in str(frames)
+
+
+def test_a_weight_whose_elements_cannot_be_read_does_not_crash_the_training(probed):
+    class Opaque(torch.Tensor):
+        @staticmethod
+        def __new__(cls, shape):
+            return torch.Tensor._make_wrapper_subclass(cls, shape)
+
+        @classmethod
+        def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+            plain = [torch.zeros(arg.shape) if isinstance(arg, cls) else arg for arg in args]
+            return cls(args[0].shape) if function is torch.ops.aten.detach.default else function(*plain, **kwargs or {})
+
+    def training():
+        model = network()
+        model.opaque = torch.nn.Parameter(Opaque((3,)))
+        train(model)
+
+    run = probed(training, healthy=False)
+    assert run.statuses == [0]
+    assert run.records("probe_error")[0]["message"] == "the elements of a tensor of class Opaque cannot be read"
 
 
 def test_a_launcher_and_a_data_loaders_workers_leave_no_file(probed):

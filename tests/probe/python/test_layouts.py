@@ -1,5 +1,7 @@
 """Names, pieces and collectives under wrappers and sharding."""
 
+import weakref
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -130,3 +132,14 @@ def test_the_probe_changes_no_bit_draws_no_random_number_and_adds_no_collective(
         seen, bare = (torch.load(tmp_path / f"{name}-{rank}") for name in ("probed", "bare"))
         assert bare["collectives"] > 4
         torch.testing.assert_close(seen, bare, rtol=0, atol=0)
+
+
+def test_a_ddp_model_is_never_the_last_owner_of_its_group(probed):
+    def training():
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        ddp()
+        group = weakref.ref(dist.group.WORLD)
+        dist.destroy_process_group()
+        assert group() is not None
+
+    probed(training)

@@ -54,6 +54,10 @@ def when_imported(name: str, action: Callable[[], None]) -> None:
         sys.meta_path.insert(0, _finder)
 
 
+def is_own(file: str) -> bool:
+    return file.startswith(os.path.dirname(__file__) + os.sep)
+
+
 @cache
 def _library_folders() -> tuple[str, ...]:
     # The standard library's folder is found through a module, since a virtual environment has none of its own.

@@ -12,7 +12,7 @@ from functools import cache, partial, wraps
 from importlib import import_module
 from typing import Any, NoReturn
 
-from gradgate._imports import when_imported
+from gradgate._imports import is_own, when_imported
 from gradgate._trace import trace
 
 # The module to wait for, and the adapter whose `install` is then given that module.
@@ -78,6 +78,14 @@ def stop() -> NoReturn:
     raise SystemExit(0)
 
 
+def _described(error: BaseException) -> str:
+    """The traceback, less the probe's own wrappers."""
+    import traceback
+
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_own(frame.filename)]
+    return "".join(traceback.format_list(frames) + traceback.format_exception_only(type(error), error)).rstrip()
+
+
 def finish(error: BaseException | None) -> None:
     if not (trace.active and trace.is_open):
         return
@@ -86,10 +94,7 @@ def finish(error: BaseException | None) -> None:
             session.last_words()
             trace.write("end")
         else:
-            import traceback
-
-            message = "".join(traceback.format_exception_only(type(error), error)).strip()
-            trace.write("error", message=message, time=session.failing_since or time.time())
+            trace.write("error", message=_described(error), time=session.failing_since or time.time())
     except Exception as failure:
         trace.fail_with(failure)
     trace.active = False

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from gradgate._imports import is_installed
+from gradgate._imports import is_installed, is_own
 from gradgate._probe.hooks import guarded
 from gradgate._probe.sketch import DTYPES
 from gradgate._trace import Record, trace
@@ -46,7 +46,7 @@ _OPERATORS = {
     "recv_any_source_": ("recv", 0),
 }
 _KEY = torch._C.DispatchKey.BackendSelect  # On the way to every device, also in inference mode.
-_PLUMBING = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
+_TORCH = os.path.dirname(torch.__file__) + os.sep
 
 # PyTorch deadlocks now and then if a DDP model is the last owner of a gloo group: it waits for the group's threads while
 # it holds the GIL, which they need. That race is no property of the training, and must not decide a verdict.
@@ -61,7 +61,7 @@ def _source() -> str | None:
     library = None
     while frame is not None:
         file = frame.f_code.co_filename
-        if not file.startswith(_PLUMBING):
+        if not (file.startswith(_TORCH) or is_own(file)):
             if not is_installed(file):
                 return f"{file}:{frame.f_lineno}"
             library = library or f"{file}:{frame.f_lineno}"

@@ -146,6 +146,8 @@ def checksum(data: Tensor) -> int:
         tables = words[:whole].view(-1, _FOLD).split(_GPU_BLOCK // _FOLD)
         data = torch.cat([*(table.sum(axis, dtype=words.dtype) for table in tables for axis in (0, 1)), words[whole:]])
     host = data.cpu().contiguous()
+    if not host.data_ptr():
+        raise CannotProbeError(f"the elements of a tensor of class {type(data).__name__} cannot be read")
     return zlib.crc32((ctypes.c_char * host.nbytes).from_address(host.data_ptr()))
 
 

@@ -41,6 +41,9 @@ def local_part(tensor: Any) -> Tensor:
     local = getattr(tensor, "_local_tensor", tensor)
     if hasattr(local, "trigger_wait"):  # The result of a collective that the training has already started.
         local = local.trigger_wait()
+    if hasattr(local, "__tensor_flatten__"):  # Such as the wrappers that cast a weight to float8 when it is used.
+        inner = [getattr(local, name) for name in local.__tensor_flatten__()[0]]
+        local = next((part for part in inner if (part.shape, part.dtype) == (local.shape, local.dtype)), local)
     result: Tensor = local.detach()
     return result
 
@@ -51,6 +54,8 @@ def pieces_of(tensor: Tensor | None) -> list[Piece]:
     if hasattr(tensor, "device_mesh"):
         return _shard_of(tensor)
     data = local_part(tensor)
+    if hasattr(data, "__tensor_flatten__") and not tensor.requires_grad:  # Quantized and frozen.
+        return []
     if data.layout != torch.strided:
         data = data.to_dense()
     if data.is_complex():
