@@ -9,12 +9,19 @@ function detailsOf(cell) {
 const STANDING_OF_STATUS = { pass: "passed", warning: "unjudged", unjudged: "unjudged" };
 
 function metricsTable(metrics) {
-  return factsTable(["metric", "status", "worst error", "threshold", "share used", "steps", "first bad step", "worst tensor"],
+  return factsTable(
+    ["metric", "status", "worst error", "threshold", "share used", "steps", "first bad step", "worst tensor"],
     metrics.map(([name, metric]) => [
-      name, badge(STANDING_OF_STATUS[metric.status] ?? "failed", metric.status), errorText(metric.max_relative_error),
-      `${errorText(metric.threshold)} (${metric.threshold_source})`, shareText(metric.threshold_used),
-      metric.steps_compared, metric.first_bad_step ?? "–", metric.worst_tensor ?? "–",
-    ]));
+      name,
+      badge(STANDING_OF_STATUS[metric.status] ?? "failed", metric.status),
+      errorText(metric.max_relative_error),
+      `${errorText(metric.threshold)} (${metric.threshold_source})`,
+      shareText(metric.threshold_used),
+      metric.steps_compared,
+      metric.first_bad_step ?? "–",
+      metric.worst_tensor ?? "–",
+    ]),
+  );
 }
 
 /** A chart with a choice of metric in its caption. It starts on `first`, or else on the worst. */
@@ -24,7 +31,12 @@ function metricChooser(label, metrics, first, draw) {
   const start = metrics.find(([name]) => name === first) ?? metrics.reduce((a, b) => (used(b) > used(a) ? b : a));
   const holder = el("div", {});
   const show = (entry) => {
-    const chooser = select(`Metric for: ${label}`, metrics.map((other) => [other, other[0]]), entry, (chosen) => show(chosen).focus());
+    const chooser = select(
+      `Metric for: ${label}`,
+      metrics.map((other) => [other, other[0]]),
+      entry,
+      (chosen) => show(chosen).focus(),
+    );
     replaceContent(holder, draw([label, chooser], ...entry));
     return chooser;
   };
@@ -37,16 +49,34 @@ function cellCharts(details, metrics) {
   const stepped = metrics.filter(([, metric]) => metric.steps.length > 0);
   const named = (name) => stepped.find(([other]) => other === name);
   // Without a logged norm, that of the probed gradients stands in. Any other curve is shown where it diverged.
-  const curves = [named("loss"), named("grad_norm") ?? named("gradients"),
-    ["learning_rate", "tokens_seen", "eval_loss"].includes(first) && named(first)].filter(Boolean);
-  const tensorCaption = (caption, { tensors, tensors_compared: all }) =>
-    [caption, all > tensors.length && el("span", { class: "muted" }, `the worst ${tensors.length} of ${all}`)];
+  const curves = [
+    named("loss"),
+    named("grad_norm") ?? named("gradients"),
+    ["learning_rate", "tokens_seen", "eval_loss"].includes(first) && named(first),
+  ].filter(Boolean);
+  const tensorCaption = (caption, { tensors, tensors_compared: all }) => [
+    caption,
+    all > tensors.length && el("span", { class: "muted" }, `the worst ${tensors.length} of ${all}`),
+  ];
   return [
-    stepped.length > 0 && el("div", { class: "charts" },
-      curves.map(([name, metric]) => curveChart(name === "gradients" ? "norm of all gradients" : name, metric)),
-      metricChooser("error against threshold", stepped.filter(([, metric]) => metric.errors.length > 0), first, errorChart)),
-    metricChooser("tensors by step", stepped.filter(([, metric]) => metric.tensors.length > 0), first,
-      (caption, name, metric) => tensorChart(tensorCaption(caption, metric), name, metric)),
+    stepped.length > 0 &&
+      el(
+        "div",
+        { class: "charts" },
+        curves.map(([name, metric]) => curveChart(name === "gradients" ? "norm of all gradients" : name, metric)),
+        metricChooser(
+          "error against threshold",
+          stepped.filter(([, metric]) => metric.errors.length > 0),
+          first,
+          errorChart,
+        ),
+      ),
+    metricChooser(
+      "tensors by step",
+      stepped.filter(([, metric]) => metric.tensors.length > 0),
+      first,
+      (caption, name, metric) => tensorChart(tensorCaption(caption, metric), name, metric),
+    ),
   ];
 }
 
@@ -63,14 +93,27 @@ function ranksTable(ranks) {
     ["on", ({ last_collective: last }) => last && `[${last.shape.join(", ")}] ${last.dtype} ${last.device}`],
     ["called at", (rank) => rank.last_collective?.source],
     ["ending", (rank) => rank.ending],
-    ["holds", (rank) => Object.entries(rank.bytes).map(([name, bytes]) => `${name} ${bytesText(bytes)}`).join(", ")],
+    [
+      "holds",
+      (rank) =>
+        Object.entries(rank.bytes)
+          .map(([name, bytes]) => `${name} ${bytesText(bytes)}`)
+          .join(", "),
+    ],
   ].filter(([, entry]) => ranks.some((rank) => (entry(rank) ?? "") !== ""));
-  return factsTable(columns.map(([name]) => name), ranks.map((rank) => columns.map(([, entry]) => entry(rank))));
+  return factsTable(
+    columns.map(([name]) => name),
+    ranks.map((rank) => columns.map(([, entry]) => entry(rank))),
+  );
 }
 
 /** A log as a terminal would have left it: without colour codes, and with only the last state of a progress bar. */
 const settledLog = (text) =>
-  text.replace(/\x1b\[[0-9;]*[A-Za-z]/g, "").split("\n").map((line) => line.replace(/\r+$/, "").split("\r").at(-1)).join("\n");
+  text
+    .replace(/\x1b\[[0-9;]*[A-Za-z]/g, "")
+    .split("\n")
+    .map((line) => line.replace(/\r+$/, "").split("\r").at(-1))
+    .join("\n");
 
 function rankSections(details) {
   const { ranks, verdict } = details;
@@ -79,37 +122,62 @@ function rankSections(details) {
   const blamed = logged.find((rank) => rank.rank === Number(details.explanation.match(/rank (\d+)/)?.[1])) ?? logged[0];
   return [
     ranks.length > 0 && fold(counted(ranks.length, "rank"), () => ranksTable(ranks), stopped),
-    ranks.filter((rank) => rank.stack).map((rank, i) => fold(`Stack of rank ${rank.rank}`, () => block(rank.stack), i < 2)),
-    logged.map((rank) => fold([`End of rank ${rank.rank}'s log `, el("span", { class: "muted" }, rank.log)],
-      () => el("pre", { class: "log", tabindex: 0 }, settledLog(rank.log_tail)),
-      rank === blamed && (stopped || verdict === "inconclusive"))),
+    ranks
+      .filter((rank) => rank.stack)
+      .map((rank, i) => fold(`Stack of rank ${rank.rank}`, () => block(rank.stack), i < 2)),
+    logged.map((rank) =>
+      fold(
+        [`End of rank ${rank.rank}'s log `, el("span", { class: "muted" }, rank.log)],
+        () => el("pre", { class: "log", tabindex: 0 }, settledLog(rank.log_tail)),
+        rank === blamed && (stopped || verdict === "inconclusive"),
+      ),
+    ),
   ];
 }
 
 function cellRemarks(details) {
   const { first_divergence: first, confirmation: again } = details;
   const remarks = [
-    first && `First divergence: step ${first.step}, ${first.metric}${first.tensor ? ` of ${first.tensor}` : ""}` +
-      (first.ratio == null ? "" : `, ${Number(number(first.ratio).toPrecision(6))} times the reference`),
-    details.expected !== "pass" && `Expected: ${[details.expected].flat().join(" or ")}` +
-      (details.expected_why && `, because ${details.expected_why}`),
-    again && `First run: ${again.first_verdict} at ${shareText(again.first_threshold_used)} of the threshold. ` +
-      `From perturbed weights: ${again.second_verdict} at ${shareText(again.second_threshold_used)}`,
+    first &&
+      `First divergence: step ${first.step}, ${first.metric}${first.tensor ? ` of ${first.tensor}` : ""}` +
+        (first.ratio == null ? "" : `, ${Number(number(first.ratio).toPrecision(6))} times the reference`),
+    details.expected !== "pass" &&
+      `Expected: ${[details.expected].flat().join(" or ")}` +
+        (details.expected_why && `, because ${details.expected_why}`),
+    again &&
+      `First run: ${again.first_verdict} at ${shareText(again.first_threshold_used)} of the threshold. ` +
+        `From perturbed weights: ${again.second_verdict} at ${shareText(again.second_threshold_used)}`,
     details.baseline && `Against the baseline: ${details.baseline}`,
     ...details.warnings.map((warning) => [el("strong", { class: "badge unjudged" }, "Warning: "), warning]),
     ...details.notes,
   ].filter(Boolean);
-  return remarks.length > 0 && el("ul", {}, remarks.map((remark) => el("li", {}, remark)));
+  return (
+    remarks.length > 0 &&
+    el(
+      "ul",
+      {},
+      remarks.map((remark) => el("li", {}, remark)),
+    )
+  );
 }
 
 function cellCard(cell) {
   const details = detailsOf(cell);
   const metrics = Object.entries(details.metrics);
-  const commands = [["This cell", details.command], ["Its reference", details.reference_command]].filter(([, text]) => text);
-  return el("section", { id: "cell", class: "card", tabindex: -1, "aria-label": `Cell ${cell.id}` },
-    el("div", { class: "row" },
-      el("h2", {}, badge(cell.standing, cell.outcome)), cellLink(cell.id),
-      el("span", { class: "muted" }, `${number(details.seconds).toFixed(1)} s · Esc goes back to the grid`)),
+  const commands = [
+    ["This cell", details.command],
+    ["Its reference", details.reference_command],
+  ].filter(([, text]) => text);
+  return el(
+    "section",
+    { id: "cell", class: "card", tabindex: -1, "aria-label": `Cell ${cell.id}` },
+    el(
+      "div",
+      { class: "row" },
+      el("h2", {}, badge(cell.standing, cell.outcome)),
+      cellLink(cell.id),
+      el("span", { class: "muted" }, `${number(details.seconds).toFixed(1)} s · Esc goes back to the grid`),
+    ),
     el("p", { class: "lead" }, details.explanation),
     cellRemarks(details),
     details.repro && commandBox(details.repro, "the repro command"),
@@ -117,9 +185,24 @@ function cellCard(cell) {
     metrics.length > 0 && metricsTable(metrics),
     rankSections(details),
     fold("Parameters and commands", () => [
-      el("p", { class: "id" }, Object.entries(details.params).map(([name, value]) => `${name}=${valueText(value)}`).join("  ")),
-      ...commands.flatMap(([name, text]) => [el("h3", {}, name), commandBox(text, `the command of ${name.toLowerCase()}`)]),
+      el(
+        "p",
+        { class: "id" },
+        Object.entries(details.params)
+          .map(([name, value]) => `${name}=${valueText(value)}`)
+          .join("  "),
+      ),
+      ...commands.flatMap(([name, text]) => [
+        el("h3", {}, name),
+        commandBox(text, `the command of ${name.toLowerCase()}`),
+      ]),
     ]),
-    runs.length > 1 && fold("In each run", () => factsTable(["run", "verdict"],
-      runs.toReversed().map((run) => [runLabel(run), resultOf(run.byId.get(cell.id))]))));
+    runs.length > 1 &&
+      fold("In each run", () =>
+        factsTable(
+          ["run", "verdict"],
+          runs.toReversed().map((run) => [runLabel(run), resultOf(run.byId.get(cell.id))]),
+        ),
+      ),
+  );
 }

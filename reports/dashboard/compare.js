@@ -1,8 +1,13 @@
 // Two runs side by side.
 
 const CHANGES = {
-  "newly failing": "failed", "no longer judged": "unjudged", "fixed": "passed", "still failing": "failed",
-  "new": "passed", "gone": "skipped", "unchanged": "skipped",
+  "newly failing": "failed",
+  "no longer judged": "unjudged",
+  fixed: "passed",
+  "still failing": "failed",
+  "new": "passed",
+  gone: "skipped",
+  unchanged: "skipped",
 };
 
 /** A cell that failed and is now skipped or gone is not fixed: only a pass, or a caught control, is. */
@@ -25,16 +30,23 @@ function changesBetween(base, head) {
 
 const changesText = (changes) => changes.map(([name, ids]) => `${ids.length} ${name}`).join(", ");
 
-const resultOf = (cell) => !cell ? "not in this run" :
-  [badge(cell.standing, cell.outcome), cell.metric && el("span", { class: "muted" }, ` ${cell.metric} ${shareText(cell.used)}`)];
+const resultOf = (cell) =>
+  !cell
+    ? "not in this run"
+    : [
+        badge(cell.standing, cell.outcome),
+        cell.metric && el("span", { class: "muted" }, ` ${cell.metric} ${shareText(cell.used)}`),
+      ];
 
 function environmentChanges(base, head) {
   const [before, after] = [environmentOf(base), environmentOf(head)];
   const rows = [...new Set([...before.keys(), ...after.keys()])]
     .filter((name) => name !== "started" && before.get(name) !== after.get(name))
     .map((name) => [name, before.get(name) ?? "–", after.get(name) ?? "–"]);
-  return rows.length > 0 && el("section", { class: "card" },
-    el("h2", {}, "What else differs"), factsTable(["name", "before", "after"], rows));
+  return (
+    rows.length > 0 &&
+    el("section", { class: "card" }, el("h2", {}, "What else differs"), factsTable(["name", "before", "after"], rows))
+  );
 }
 
 function compareView(route) {
@@ -44,20 +56,52 @@ function compareView(route) {
     const { base, head } = chosen;
     const changes = changesBetween(base, head);
     const worst = changes.find(([, ids]) => ids.length > 0)?.[0];
-    replaceContent(results,
-      el("section", { class: `card toned ${CHANGES[worst] ?? "skipped"}` }, el("h1", {}, changesText(changes)),
-        el("p", { class: "muted" }, `Before: ${base.heading}, ${base.tally}. After: ${head.heading}, ${head.tally}.`)),
-      changes.filter(([, ids]) => ids.length > 0).map(([name, ids]) => el("section", { class: "card", "data-change": name },
-        fold(el("span", { class: `badge ${CHANGES[name]}` }, `${ids.length} ${name}`), () => factsTable(["cell", "before", "after"],
-          ids.map((id) => [cellLink(id), resultOf(base.byId.get(id)), resultOf(head.byId.get(id))])),
-        name !== "unchanged" && ids.length <= 50))),
-      environmentChanges(base, head));
+    replaceContent(
+      results,
+      el(
+        "section",
+        { class: `card toned ${CHANGES[worst] ?? "skipped"}` },
+        el("h1", {}, changesText(changes)),
+        el("p", { class: "muted" }, `Before: ${base.heading}, ${base.tally}. After: ${head.heading}, ${head.tally}.`),
+      ),
+      changes
+        .filter(([, ids]) => ids.length > 0)
+        .map(([name, ids]) =>
+          el(
+            "section",
+            { class: "card", "data-change": name },
+            fold(
+              el("span", { class: `badge ${CHANGES[name]}` }, `${ids.length} ${name}`),
+              () =>
+                factsTable(
+                  ["cell", "before", "after"],
+                  ids.map((id) => [cellLink(id), resultOf(base.byId.get(id)), resultOf(head.byId.get(id))]),
+                ),
+              name !== "unchanged" && ids.length <= 50,
+            ),
+          ),
+        ),
+      environmentChanges(base, head),
+    );
   };
-  const chooser = (label, side) => labelledSelect(label, runs.map((run) => [run, runLabel(run)]), chosen[side], (run) => {
-    chosen[side] = run;
-    history.replaceState(null, "", link({ view: "compare", base: runs.indexOf(chosen.base) + 1, head: runs.indexOf(chosen.head) + 1 }));
-    draw();
-  });
+  const chooser = (label, side) =>
+    labelledSelect(
+      label,
+      runs.map((run) => [run, runLabel(run)]),
+      chosen[side],
+      (run) => {
+        chosen[side] = run;
+        history.replaceState(
+          null,
+          "",
+          link({ view: "compare", base: runs.indexOf(chosen.base) + 1, head: runs.indexOf(chosen.head) + 1 }),
+        );
+        draw();
+      },
+    );
   draw();
-  return [el("section", { class: "card" }, el("div", { class: "row" }, chooser("Before", "base"), chooser("After", "head"))), results];
+  return [
+    el("section", { class: "card" }, el("div", { class: "row" }, chooser("Before", "base"), chooser("After", "head"))),
+    results,
+  ];
 }

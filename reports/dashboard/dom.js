@@ -19,8 +19,10 @@ const standingOfRun = (run) => ({ PASSED: "passed", FAILED: "failed" })[run.head
 
 /** Shows control characters, and those that reverse the direction of writing, as escapes. */
 const visible = (text) =>
-  text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g,
-    (letter) => "\\u" + letter.charCodeAt(0).toString(16).padStart(4, "0"));
+  text.replace(
+    /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g,
+    (letter) => "\\u" + letter.charCodeAt(0).toString(16).padStart(4, "0"),
+  );
 
 /** el("a", {href}, "text", child, [more]). Attributes and children that are false, null or empty are left out. */
 function el(tag, attributes, ...children) {
@@ -58,21 +60,55 @@ function shareText(value) {
 
 const link = (route) => "#" + new URLSearchParams(route);
 const badge = (standing, text) =>
-  el("span", { class: `badge ${standing}` }, el("span", { "aria-hidden": "true" }, STANDINGS[standing].sign), " ", text);
+  el(
+    "span",
+    { class: `badge ${standing}` },
+    el("span", { "aria-hidden": "true" }, STANDINGS[standing].sign),
+    " ",
+    text,
+  );
 const cellLink = (id) => el(latest.byId.has(id) ? "a" : "span", { class: "id", href: link({ cell: id }) }, id);
 const block = (text) => el("pre", { tabindex: 0 }, text);
 
 function select(label, options, chosen, change) {
-  const node = el("select", { "aria-label": label, change: () => change(options[node.selectedIndex][0]) },
-    options.map(([value, text]) => el("option", { selected: value === chosen && "" }, text)));
+  const node = el(
+    "select",
+    { "aria-label": label, change: () => change(options[node.selectedIndex][0]) },
+    options.map(([value, text]) => el("option", { selected: value === chosen && "" }, text)),
+  );
   return node;
 }
 const labelledSelect = (label, ...rest) => el("label", {}, label, " ", select(label, ...rest));
 
 function factsTable(header, rows) {
-  return el("div", { class: "scroll" }, el("table", { class: "facts" },
-    el("thead", {}, el("tr", {}, header.map((name) => el("th", { scope: "col" }, name)))),
-    el("tbody", {}, rows.map((row) => el("tr", {}, row.map((entry) => el("td", {}, entry)))))));
+  return el(
+    "div",
+    { class: "scroll" },
+    el(
+      "table",
+      { class: "facts" },
+      el(
+        "thead",
+        {},
+        el(
+          "tr",
+          {},
+          header.map((name) => el("th", { scope: "col" }, name)),
+        ),
+      ),
+      el(
+        "tbody",
+        {},
+        rows.map((row) =>
+          el(
+            "tr",
+            {},
+            row.map((entry) => el("td", {}, entry)),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 /** A fold whose content is built when it is first opened, so that long lists cost nothing until then. */
@@ -91,7 +127,8 @@ function commandBox(command, name) {
     try {
       await navigator.clipboard.writeText(text.textContent);
       button.textContent = "Copied";
-    } catch {  // There is no clipboard for pages served over plain HTTP.
+    } catch {
+      // There is no clipboard for pages served over plain HTTP.
       getSelection().selectAllChildren(text);
       button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
     }
@@ -103,5 +140,8 @@ function commandBox(command, name) {
 function commitText({ environment }) {
   return environment.commit ? String(environment.commit).slice(0, 8) + (environment.dirty ? "+changes" : "") : "";
 }
-const startedText = ({ environment }) => String(environment.started ?? "").replace("T", " ").replace(/:\d\d(\.\d+)?Z$/, " UTC");
+const startedText = ({ environment }) =>
+  String(environment.started ?? "")
+    .replace("T", " ")
+    .replace(/:\d\d(\.\d+)?Z$/, " UTC");
 const runLabel = (run) => [`#${runs.indexOf(run) + 1}`, commitText(run), startedText(run)].filter(Boolean).join(" · ");

@@ -20,10 +20,11 @@ function axesOf(scenario, cells) {
     const values = [...counts.keys()];
     if (values.every((value) => Number.isFinite(Number(value)))) values.sort((a, b) => a - b);
     const places = new Map(values.map((value, place) => [value, place]));
-    const sparse = Math.max(...counts.values()) > 0.75 * cells.length;  // Set by `include` in a few cells.
+    const sparse = Math.max(...counts.values()) > 0.75 * cells.length; // Set by `include` in a few cells.
     return { name, values, sparse, place: (cell) => places.get(valueOf(cell)), side: "rows", only: null };
   };
-  const axes = declared.map((name) => axisOf(name, (cell) => valueText(cell.params[name])))
+  const axes = declared
+    .map((name) => axisOf(name, (cell) => valueText(cell.params[name])))
     .filter((axis) => axis.values.length > 1)
     .sort((a, b) => b.sparse - a.sparse);
   const combinations = (some) => new Set(cells.map((cell) => some.map((axis) => axis.place(cell)).join())).size;
@@ -65,30 +66,66 @@ function heatTable(axes, cells) {
   const heading = (axis, lanes, at, level, direction) => {
     const span = spanAt(lanes, at, level);
     const value = axis.values[lanes[at][level]];
-    return span > 0 && el("th", { [`${direction}span`]: span, scope: direction, title: `${axis.name} = ${value}` }, value);
+    return (
+      span > 0 && el("th", { [`${direction}span`]: span, scope: direction, title: `${axis.name} = ${value}` }, value)
+    );
   };
-  const head = across.map((axis, level) => el("tr", {},
-    el("th", { class: "name", colspan: Math.max(down.length, 1) }, axis.name, " →"),
-    columns.lanes.map((_, at) => heading(axis, columns.lanes, at, level, "col"))));
-  if (down.length > 0) head.push(el("tr", {}, down.map((axis) => el("th", { class: "name" }, axis.name, " ↓"))));
+  const head = across.map((axis, level) =>
+    el(
+      "tr",
+      {},
+      el("th", { class: "name", colspan: Math.max(down.length, 1) }, axis.name, " →"),
+      columns.lanes.map((_, at) => heading(axis, columns.lanes, at, level, "col")),
+    ),
+  );
+  if (down.length > 0)
+    head.push(
+      el(
+        "tr",
+        {},
+        down.map((axis) => el("th", { class: "name" }, axis.name, " ↓")),
+      ),
+    );
 
   const byRow = rows.lanes.map(() => []);
   for (const cell of cells) byRow[rows.of(cell)].push([columns.of(cell), cell]);
   const body = byRow.map((entries, at) => {
     let next = 0;
-    const tiles = entries.sort((a, b) => a[0] - b[0]).map(([column, cell]) => {
-      const gap = column > next && el("td", { colspan: column - next });
-      next = column + 1;
-      return [gap, el("td", {}, el("a", {
-        class: tileClass(cell), href: link({ cell: cell.id }), tabindex: -1, "aria-label": cellSummary(cell),
-        "data-cell": cell.index, "data-column": column,
-      }, STANDINGS[cell.standing].sign, roomy && ` ${shareText(cell.used) || (isProblem(cell) ? cell.outcome : "")}`))];
-    });
+    const tiles = entries
+      .sort((a, b) => a[0] - b[0])
+      .map(([column, cell]) => {
+        const gap = column > next && el("td", { colspan: column - next });
+        next = column + 1;
+        return [
+          gap,
+          el(
+            "td",
+            {},
+            el(
+              "a",
+              {
+                class: tileClass(cell),
+                href: link({ cell: cell.id }),
+                tabindex: -1,
+                "aria-label": cellSummary(cell),
+                "data-cell": cell.index,
+                "data-column": column,
+              },
+              STANDINGS[cell.standing].sign,
+              roomy && ` ${shareText(cell.used) || (isProblem(cell) ? cell.outcome : "")}`,
+            ),
+          ),
+        ];
+      });
     const headings = down.map((axis, level) => heading(axis, rows.lanes, at, level, "row"));
     return el("tr", {}, down.length > 0 ? headings : el("td", {}), tiles);
   });
-  return el("table", { role: "grid", "aria-label": "Cells", class: roomy && "roomy" },
-    el("thead", {}, head), el("tbody", {}, body));
+  return el(
+    "table",
+    { role: "grid", "aria-label": "Cells", class: roomy && "roomy" },
+    el("thead", {}, head),
+    el("tbody", {}, body),
+  );
 }
 
 function tileAfterKey(tile, key) {
@@ -97,22 +134,37 @@ function tileAfterKey(tile, key) {
   const rowsDown = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10 }[key];
   if (rowsDown === undefined) {
     const at = tiles.indexOf(tile);
-    return { ArrowLeft: tiles[at - 1] ?? tile, ArrowRight: tiles[at + 1] ?? tile, Home: tiles[0], End: tiles.at(-1) }[key];
+    return { ArrowLeft: tiles[at - 1] ?? tile, ArrowRight: tiles[at + 1] ?? tile, Home: tiles[0], End: tiles.at(-1) }[
+      key
+    ];
   }
   const { rows } = row.parentElement;
   const target = rows[Math.max(0, Math.min(rows.length - 1, row.sectionRowIndex + rowsDown))];
   const distance = (other) => Math.abs(other.dataset.column - tile.dataset.column);
-  return [...target.querySelectorAll(".tile")].reduce((best, other) => (distance(other) < distance(best) ? other : best));
+  return [...target.querySelectorAll(".tile")].reduce((best, other) =>
+    distance(other) < distance(best) ? other : best,
+  );
 }
 
 function legend(cells) {
   const swatch = (cell) => el("span", { class: tileClass(cell) }, STANDINGS[cell.standing].sign);
   const present = new Set(cells.map((cell) => cell.standing));
-  return el("div", { class: "row legend muted" },
-    Object.entries(STANDINGS).filter(([standing]) => present.has(standing)).map(([standing, { word }]) =>
-      standing === "passed"
-        ? el("span", {}, [0, ...HEAT_STEPS].map((used) => swatch({ standing, used })), " passed, using up to 0.1, 1, 10, 50, 100% of a threshold")
-        : el("span", {}, swatch({ standing }), " ", word)));
+  return el(
+    "div",
+    { class: "row legend muted" },
+    Object.entries(STANDINGS)
+      .filter(([standing]) => present.has(standing))
+      .map(([standing, { word }]) =>
+        standing === "passed"
+          ? el(
+              "span",
+              {},
+              [0, ...HEAT_STEPS].map((used) => swatch({ standing, used })),
+              " passed, using up to 0.1, 1, 10, 50, 100% of a threshold",
+            )
+          : el("span", {}, swatch({ standing }), " ", word),
+      ),
+  );
 }
 
 /** A scenario's card, and `mark(cell)`, which shows the open cell on it and gives its tile. */
@@ -124,16 +176,20 @@ function gridCard(scenario, cells) {
   let standing = null;
   let open = null;
 
-  const tabStop = (tile) => {  // The whole grid is one stop for the Tab key.
+  const tabStop = (tile) => {
+    // The whole grid is one stop for the Tab key.
     map.querySelector('.tile[tabindex="0"]')?.setAttribute("tabindex", -1);
     tile?.setAttribute("tabindex", 0);
   };
   const describe = ({ target }) => readout.replaceChildren(visible(target.closest(".tile")?.ariaLabel ?? HINT));
   const map = el("div", {
-    class: "heatmap", mouseover: describe, mouseleave: describe,
+    class: "heatmap",
+    mouseover: describe,
+    mouseleave: describe,
     focusin: (event) => event.target.matches(".tile") && (describe(event), tabStop(event.target)),
     keydown: (event) => {
-      const tile = event.target.matches(".tile") && !event.altKey && !event.metaKey && tileAfterKey(event.target, event.key);
+      const tile =
+        event.target.matches(".tile") && !event.altKey && !event.metaKey && tileAfterKey(event.target, event.key);
       if (!tile) return;
       event.preventDefault();
       tile.focus();
@@ -148,23 +204,58 @@ function gridCard(scenario, cells) {
     return tile;
   };
   const draw = () => {
-    const shown = cells.filter((cell) => (standing === null || cell.standing === standing) &&
-      axes.every((axis) => axis.only === null || axis.place(cell) === axis.only));
+    const shown = cells.filter(
+      (cell) =>
+        (standing === null || cell.standing === standing) &&
+        axes.every((axis) => axis.only === null || axis.place(cell) === axis.only),
+    );
     shownCount.textContent = (shown.length < cells.length ? `${shown.length} of ` : "") + counted(cells.length, "cell");
     map.replaceChildren(shown.length > 0 ? heatTable(axes, shown) : el("p", {}, "No cell matches these filters."));
     mark(open);
   };
-  const axisControl = (axis) => el("div", { class: "axis" }, el("strong", {}, axis.name),
-    select(`Place of ${axis.name}`, [["rows", "rows"], ["columns", "columns"]], axis.side, (side) => ((axis.side = side), draw())),
-    select(`Filter ${axis.name}`, [[null, "all"], ...axis.values.entries()], null, (only) => ((axis.only = only), draw())));
+  const axisControl = (axis) =>
+    el(
+      "div",
+      { class: "axis" },
+      el("strong", {}, axis.name),
+      select(
+        `Place of ${axis.name}`,
+        [
+          ["rows", "rows"],
+          ["columns", "columns"],
+        ],
+        axis.side,
+        (side) => ((axis.side = side), draw()),
+      ),
+      select(
+        `Filter ${axis.name}`,
+        [[null, "all"], ...axis.values.entries()],
+        null,
+        (only) => ((axis.only = only), draw()),
+      ),
+    );
   const standings = Object.entries(STANDINGS).filter(([name]) => cells.some((cell) => cell.standing === name));
 
   draw();
-  const node = el("section", { class: "card grid" },
-    el("div", { class: "row" }, el("h2", {}, scenario || "Cells"), shownCount,
-      labelledSelect("Show", [[null, "all cells"], ...standings.map(([name, { word }]) => [name, word])], null,
-        (chosen) => ((standing = chosen), draw()))),
+  const node = el(
+    "section",
+    { class: "card grid" },
+    el(
+      "div",
+      { class: "row" },
+      el("h2", {}, scenario || "Cells"),
+      shownCount,
+      labelledSelect(
+        "Show",
+        [[null, "all cells"], ...standings.map(([name, { word }]) => [name, word])],
+        null,
+        (chosen) => ((standing = chosen), draw()),
+      ),
+    ),
     cells.length > 1 && el("div", { class: "row" }, axes.map(axisControl)),
-    map, readout, legend(cells));
+    map,
+    readout,
+    legend(cells),
+  );
   return { node, mark };
 }

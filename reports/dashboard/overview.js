@@ -3,14 +3,28 @@
 function verdictCard() {
   const standing = standingOfRun(latest);
   const facts = [latest.time, commitText(latest) && `commit ${commitText(latest)}`, startedText(latest)];
-  return el("section", { id: "verdict", class: `card toned ${standing}` },
-    el("div", { class: "row" },
+  return el(
+    "section",
+    { id: "verdict", class: `card toned ${standing}` },
+    el(
+      "div",
+      { class: "row" },
       el("h1", {}, el("strong", {}, badge(standing, latest.heading)), " ", latest.tally),
-      el("span", { class: "muted" }, facts.filter(Boolean).join(" · "))),
+      el("span", { class: "muted" }, facts.filter(Boolean).join(" · ")),
+    ),
     overview.shortfall && el("p", { class: "lead" }, overview.shortfall),
     overview.coverage && el("p", { class: "muted" }, overview.coverage),
-    runs.length > 1 && el("p", {}, el("a", { href: link({ view: "compare" }) },
-      `Since the run before: ${changesText(changesBetween(runs.at(-2), latest))}`)));
+    runs.length > 1 &&
+      el(
+        "p",
+        {},
+        el(
+          "a",
+          { href: link({ view: "compare" }) },
+          `Since the run before: ${changesText(changesBetween(runs.at(-2), latest))}`,
+        ),
+      ),
+  );
 }
 
 function causeCells(cause) {
@@ -18,27 +32,45 @@ function causeCells(cause) {
   const [first, ...others] = cause.cells;
   return [
     el("div", {}, links([first])),
-    others.length > 0 && el("div", { class: "muted" },
-      fold(counted(others.length, "other cell"), () => el("ul", {}, links(others).map((one) => el("li", {}, one))))),
+    others.length > 0 &&
+      el(
+        "div",
+        { class: "muted" },
+        fold(counted(others.length, "other cell"), () =>
+          el(
+            "ul",
+            {},
+            links(others).map((one) => el("li", {}, one)),
+          ),
+        ),
+      ),
   ];
 }
 
 function findingCard(cause) {
-  return el("section", { class: `card toned finding ${cause.standing}` },
+  return el(
+    "section",
+    { class: `card toned finding ${cause.standing}` },
     el("h2", {}, badge(cause.standing, `${cause.outcome}, in ${counted(cause.cells.length, "cell")}`)),
     el("p", { class: "lead" }, cause.explanation),
     cause.condition && el("p", {}, el("strong", {}, cause.condition)),
     causeCells(cause),
-    cause.repro && commandBox(cause.repro, "the repro command"));
+    cause.repro && commandBox(cause.repro, "the repro command"),
+  );
 }
 
 function findingCards() {
-  const MOST = 4;  // So that the grid stays within reach.
+  const MOST = 4; // So that the grid stays within reach.
   const problems = overview.causes.filter(isProblem);
   const rest = problems.slice(MOST);
   return [
     problems.slice(0, MOST).map(findingCard),
-    rest.length > 0 && el("section", { class: "card" }, fold(counted(rest.length, "more finding"), () => rest.map(findingCard))),
+    rest.length > 0 &&
+      el(
+        "section",
+        { class: "card" },
+        fold(counted(rest.length, "more finding"), () => rest.map(findingCard)),
+      ),
   ];
 }
 
@@ -46,14 +78,33 @@ function asidesCard() {
   const causeList = (standing, summary) => {
     const causes = overview.causes.filter((cause) => cause.standing === standing);
     const cells = causes.reduce((sum, cause) => sum + cause.cells.length, 0);
-    return cells > 0 && fold(badge(standing, summary(cells)),
-      () => el("ul", {}, causes.map((cause) => el("li", {}, cause.explanation, causeCells(cause)))),
-      causes.length <= 4 && !overview.causes.some(isProblem));
+    return (
+      cells > 0 &&
+      fold(
+        badge(standing, summary(cells)),
+        () =>
+          el(
+            "ul",
+            {},
+            causes.map((cause) => el("li", {}, cause.explanation, causeCells(cause))),
+          ),
+        causes.length <= 4 && !overview.causes.some(isProblem),
+      )
+    );
   };
   const { warnings } = overview;
   const parts = [
-    warnings.length > 0 && fold(el("span", { class: "badge unjudged" }, `! ${counted(warnings.length, "warning")}`),
-      () => el("ul", {}, warnings.map((warning) => el("li", {}, warning))), warnings.length <= 4),
+    warnings.length > 0 &&
+      fold(
+        el("span", { class: "badge unjudged" }, `! ${counted(warnings.length, "warning")}`),
+        () =>
+          el(
+            "ul",
+            {},
+            warnings.map((warning) => el("li", {}, warning)),
+          ),
+        warnings.length <= 4,
+      ),
     causeList("caught", (count) => `${counted(count, "control")} caught, as expected`),
     causeList("skipped", (count) => `${counted(count, "cell")} skipped`),
   ];
@@ -67,4 +118,8 @@ function environmentOf(run) {
 }
 
 const environmentCard = () =>
-  el("section", { class: "card" }, fold("Environment", () => factsTable(["name", "value"], [...environmentOf(latest)])));
+  el(
+    "section",
+    { class: "card" },
+    fold("Environment", () => factsTable(["name", "value"], [...environmentOf(latest)])),
+  );

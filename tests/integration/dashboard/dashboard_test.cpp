@@ -98,7 +98,9 @@ TEST_F(Dashboard, AxesAndFiltersRearrangeTwoThousandCells) {
 }
 
 TEST_F(Dashboard, TheKeyboardReachesACellCopiesItsCommandAndComesBack) {
-  show(grid_sample(false));
+  Report report = grid_sample(false);
+  report.cells[0].metrics["loss"] = sample_metric(0.9);  // The closest cell is where Tab enters the grid.
+  show(report);
   for (int presses = 0; presses < 30 && !focused().starts_with("trainer/"); ++presses) page->press("Tab");
   for (const char* key : {"ArrowDown", "ArrowRight", "Enter"}) page->press(key);
   const std::string id = "trainer/world_size=1,accumulation=2,loss=model,zero=1";
