@@ -4,7 +4,7 @@ import os
 
 import task
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, InitProcessGroupKwargs
 from torch.utils.data import DataLoader
 
 if os.environ.get("ACCELERATE_USE_DEEPSPEED") == "true":
@@ -16,7 +16,9 @@ def main() -> None:
     parser.add_argument("--divide-loss", choices=["on", "off"], default="off")
     args = parser.parse_args()
 
-    accelerator = Accelerator(gradient_accumulation_steps=args.accumulation)
+    accelerator = Accelerator(
+        gradient_accumulation_steps=args.accumulation, kwargs_handlers=[InitProcessGroupKwargs("gloo")]
+    )
     rows = task.rows(args.steps * args.accumulation * accelerator.num_processes * args.micro_batch)
     model = task.Model()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2)

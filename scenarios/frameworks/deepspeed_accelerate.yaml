@@ -5,7 +5,7 @@ subject:
   # This is `accelerate launch`, but sure to run in the interpreter that has DeepSpeed.
   command: python -m accelerate.commands.launch --config_file {out}/accelerate.yaml accelerate_train.py
            --micro-batch {micro_batch} --accumulation {accumulation} --steps {steps} --divide-loss {divide_loss}
-  env: {DS_ACCELERATOR: cpu}
+  env: {DS_ACCELERATOR: cpu, ACCELERATE_USE_CPU: "false"}  # Told to use the CPU, Accelerate leaves DeepSpeed out.
   files:
     accelerate.yaml: |
       compute_environment: LOCAL_MACHINE

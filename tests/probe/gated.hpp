@@ -56,4 +56,14 @@ inline Gated gate_framework(const std::string& name, int healthy, int tensors) {
   return gated;
 }
 
+/// A framework that fell back to plain DDP would pass too, so this shows that the cell was sharded.
+inline void expect_sharded(const Gated& gated, const Json& params, const char* what, int whole_bytes) {
+  const int held = gated.cell(params).at("ranks").at(0).at("bytes").at(what);
+  EXPECT_GT(held, 0);
+  EXPECT_LT(held, whole_bytes * 3 / 4) << what << " of " << params;
+}
+
+/// The size of the model in scenarios/frameworks/task.py, in fp32.
+inline constexpr int task_bytes = 32080;
+
 }  // namespace gradgate::testing

@@ -2,19 +2,38 @@
 
 namespace gradgate::testing {
 
-TEST(Frameworks, Fsdp1) { gate_framework("fsdp1", 4, 13); }
+TEST(Frameworks, Fsdp1) {
+  expect_sharded(gate_framework("fsdp1", 4, 13), {{"world_size", 3}}, "parameters", task_bytes);
+}
 
-TEST(Frameworks, TensorParallel) { gate_framework("tensor_parallel", 4, 13); }
+TEST(Frameworks, TensorParallel) {
+  expect_sharded(gate_framework("tensor_parallel", 4, 13), {{"world_size", 2}}, "parameters", task_bytes);
+}
 
 TEST(Frameworks, Accelerate) { gate_framework("accelerate", 8, 13); }
 
 TEST(Frameworks, Lightning) { gate_framework("lightning", 4, 13); }
 
-TEST(Frameworks, DeepSpeed) { gate_framework("deepspeed", 6, 13); }
+TEST(Frameworks, DeepSpeed) {
+  const auto gated = gate_framework("deepspeed", 6, 13);
+  expect_sharded(gated, {{"world_size", 3}, {"zero", 2}}, "gradients", task_bytes);
+  expect_sharded(gated, {{"world_size", 3}, {"zero", 3}}, "parameters", task_bytes);
+}
 
 TEST(Frameworks, DeepSpeedInBf16) { gate_framework("deepspeed_bf16", 2, 13); }
 
-TEST(Frameworks, DeepSpeedThroughAccelerateLaunch) { gate_framework("deepspeed_accelerate", 2, 13); }
+TEST(Frameworks, DeepSpeedThroughAccelerateLaunch) {
+  expect_sharded(gate_framework("deepspeed_accelerate", 2, 13), {{"zero", 3}}, "parameters", task_bytes);
+}
+
+TEST(Frameworks, ADeepSpeedThatAccelerateLeavesOutDoesNotPass) {
+  const Sandbox sandbox;
+  const Gated gated(sandbox, source_path("scenarios/frameworks/accelerate.yaml"),
+                    {"--only", "world_size=2,accumulation=1,mixed_precision=no"},
+                    {{"ACCELERATE_USE_DEEPSPEED", "true"}, {"ACCELERATE_USE_CPU", "true"}, {"DS_ACCELERATOR", "cpu"}});
+  EXPECT_EQ(gated.finished.status, 3);
+  EXPECT_THAT(gated.cells.at(0).at("explanation").get<std::string>(), ::testing::HasSubstr("runs plain DDP"));
+}
 
 TEST(Frameworks, LoraWithCheckpointingUnderZero3) { gate_framework("lora", 3, 10); }
 

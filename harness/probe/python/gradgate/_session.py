@@ -22,6 +22,7 @@ _ADAPTERS = {
     "torch.distributed.fsdp.fully_sharded_data_parallel": "fsdp1",
     "torch.distributed.fsdp._fully_shard._fsdp_param": "fsdp2",
     "torch.distributed._composable.fsdp._fsdp_param": "fsdp2",
+    "accelerate.state": "accelerate",
     "deepspeed.runtime.engine": "deepspeed",
     "lightning.pytorch.strategies.strategy": "lightning",
     "pytorch_lightning.strategies.strategy": "lightning",

@@ -1,4 +1,4 @@
-"""PyTorch itself. This is all that DDP, DTensor, Transformers, Accelerate and Ray Train need."""
+"""PyTorch itself. This is all that DDP, DTensor, Transformers and Ray Train need."""
 
 from __future__ import annotations
 
