@@ -1,9 +1,14 @@
 # What an installed tree and a wheel hold, beside the probe and the recorder, which install themselves. The programs
 # look for share/gradgate above their own folder, so the folders' names are fixed and the tree can be moved.
 
-if(SKBUILD)
-  # pyproject.toml makes the environment's root the prefix. The wheel needs nothing of the machine but its C library.
+# The gate needs nothing of a machine but its C library: the compiler's own C++ library may be newer than the system's.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ GRADGATE_HAS_STATIC_RUNTIME)
+if(GRADGATE_HAS_STATIC_RUNTIME AND NOT GRADGATE_SANITIZE)
   target_link_options(gradgate PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed)
+endif()
+
+if(SKBUILD) # pyproject.toml makes the environment's root the prefix.
   install(TARGETS gradgate DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()
   install(TARGETS gradgate DESTINATION bin)
@@ -13,6 +18,9 @@ else()
           PATTERN __pycache__ EXCLUDE PATTERN gradgate-out EXCLUDE)
 endif()
 if(TARGET gradgate-trainer)
+  # CMake leaves out a folder that the compiler searches by itself, such as a conda environment's. The loader does not.
+  cmake_path(GET GRADGATE_TORCH_torch_LIBRARY PARENT_PATH torch_folder)
+  set_property(TARGET gradgate-trainer APPEND PROPERTY INSTALL_RPATH ${torch_folder})
   install(TARGETS gradgate-trainer DESTINATION bin)
 endif()
 install(FILES reports/report.schema.json scenarios/scenario.schema.json DESTINATION share/gradgate/schemas)

@@ -123,7 +123,7 @@ function curveChart(name, metric) {
   }));
 }
 
-/** A log axis from one power of ten to another. It has no zero, so zeros are drawn at `floor`, below all other values. */
+/** A log axis between powers of ten. It has no zero, so zeros are drawn at `floor`, below all other values. */
 function logAxis(values, label) {
   const powers = values.filter((value) => value > 0).map(Math.log10);
   const low = Math.floor(Math.min(0, ...powers));

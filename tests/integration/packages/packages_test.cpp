@@ -50,6 +50,7 @@ class Package : public ::testing::Test {
 
   void expect_gated(const Finished& ran) const {
     ASSERT_EQ(ran.status, 1) << ran.output;
+    ASSERT_THAT(ran.output, HasSubstr("1 failed, 1 passed"));
     const Json cells = box.json("gradgate-out/report.json")["cells"];
     EXPECT_EQ(cells[0]["verdict"], "pass") << ran.output;
     EXPECT_EQ(cells[0]["metrics"]["gradients"]["steps_compared"], 3) << "the probe must have run";
