@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -11,6 +12,7 @@
 #include "common/error.hpp"
 #include "common/files.hpp"
 #include "common/text.hpp"
+#include "launch/spawn.hpp"
 #include "reports/escape.hpp"
 #include "reports/terminal.hpp"
 
@@ -50,12 +52,12 @@ print(json.dumps(found))
 )";
 
 /// Both outputs of a command. It is ended if it hangs, as one does that asks a stuck driver.
-std::string output_of(const std::vector<std::string>& command) {
-  const std::string line = "timeout --foreground -k 5 120 " + shell_join(command) + " 2>&1 </dev/null";
-  const std::unique_ptr<FILE, int (*)(FILE*)> pipe(popen(line.c_str(), "r"), pclose);
-  std::string output;
-  for (int c = 0; pipe && (c = std::fgetc(pipe.get())) != EOF;) output += static_cast<char>(c);
-  return output;
+std::string all_output_of(std::vector<std::string> command) {
+  command.insert(command.begin(), {"timeout", "-k", "5", "120"});
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::tmpfile(), std::fclose);
+  if (!file) throw InputError("cannot make a temporary file; check that /tmp can be written to");
+  waitpid(spawn({.command = command, .output = fileno(file.get()), .dies_with_parent = true}), nullptr, 0);
+  return read_file(fmt::format("/proc/self/fd/{}", fileno(file.get())));
 }
 
 std::string last_line_of(const std::string& output) {
@@ -84,7 +86,7 @@ Diagnosis trial(const std::string& subject, const std::string& version, Json cel
   const fs::path report = fs::path(folder) / "out/report.json";
   write_file(scenario,
              dump_json({{"version", 1}, {"subject", "builtin"}, {"include", Json::array({cell})}, {"timeout", 45}}));
-  const std::string output = output_of({own_program(), "run", scenario, "--out", report.parent_path()});
+  const std::string output = all_output_of({own_program(), "run", scenario, "--out", report.parent_path()});
 
   const Json cells = fs::exists(report) ? Json::parse(read_file(report))["cells"] : Json::array();
   const std::string verdict = cells.empty() ? "" : cells[0]["verdict"];
@@ -104,7 +106,7 @@ std::vector<Diagnosis> examine_trainer() {
     return {
         {"trainer", Health::absent, "only `subject: builtin` needs gradgate-trainer; a checkout's ./dev builds it"}};
   }
-  const std::string output = output_of({*trainer, "--about"});
+  const std::string output = all_output_of({*trainer, "--about"});
   const Json about = object_in(output);
   if (!about.contains("versions")) return {{"trainer", Health::broken, last_line_of(output)}};
 
@@ -136,7 +138,7 @@ std::vector<Diagnosis> examine_trainer() {
 std::vector<Diagnosis> examine_python(const std::string& name) {
   const std::optional<fs::path> python = on_path(name);
   if (!python) return {{"Python", Health::absent, fmt::format("there is no `{}`; name yours with --python", name)}};
-  const std::string output = output_of({*python, "-c", python_census});
+  const std::string output = all_output_of({*python, "-c", python_census});
   const Json census = object_in(output);
   if (!census.contains("python"))
     return {{"Python", Health::broken, fmt::format("{}: {}", python->string(), last_line_of(output))}};

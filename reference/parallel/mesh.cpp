@@ -7,6 +7,7 @@ namespace {
 std::vector<int> ranks_along(int rank, std::int64_t stride, std::int64_t count) {
   const std::int64_t first = rank - rank / stride % count * stride;
   std::vector<int> ranks;
+  ranks.reserve(count);
   for (std::int64_t i = 0; i < count; ++i) ranks.push_back(static_cast<int>(first + i * stride));
   return ranks;
 }

@@ -22,18 +22,28 @@ struct Leg {
 /// False if the gate wants no more steps.
 bool run_leg(const Training& training, const Leg& leg, std::map<std::string, int64_t>& peak_bytes) {
   Recorder& recorder = training.transport.recorder;
-  bool wanted = true;
-  if (training.transport.world.rank() >= leg.layout.world_size) {
-    // This layout has no work for this rank.
-    for (int64_t step = leg.first_step; wanted && step <= leg.last_step; ++step) wanted = recorder.step();
-    return wanted;
+  const Communicator world = training.transport.first_ranks("world", training.transport.world.size());
+  std::optional<Trainer> trainer;
+  if (world.rank() < leg.layout.world_size) trainer.emplace(training, leg.layout, leg.start());
+
+  bool go_on = true;
+  for (int64_t step = leg.first_step; go_on && step <= leg.last_step; ++step) {
+    Trainer::Outcome outcome = trainer ? trainer->step() : Trainer::Outcome{};
+    if (leg.layout.world_size < world.size()) {
+      // A rank that this layout has no work for keeps in step, and records the others' outcome.
+      const bool skipped = world.sum(outcome.skipped ? 1 : 0) > 0;
+      if (!trainer) outcome.go_on = recorder.step(skipped);
+    }
+    go_on = outcome.go_on;
   }
-  Trainer trainer(training, leg.layout, leg.start());
-  while (wanted && trainer.steps_done() < leg.last_step) wanted = trainer.step();
-  if (leg.save_to) trainer.save(*leg.save_to);
-  for (const auto& [kind, bytes] : trainer.peak_bytes()) peak_bytes[kind] = std::max(peak_bytes[kind], bytes);
-  recorder.counts("bytes", peak_bytes);
-  return wanted;
+
+  if (trainer) {
+    for (const auto& [kind, bytes] : trainer->peak_bytes()) peak_bytes[kind] = std::max(peak_bytes[kind], bytes);
+    recorder.counts("bytes", peak_bytes);
+    if (leg.save_to) trainer->save(*leg.save_to);
+  }
+  if (leg.save_to) world.barrier();
+  return go_on;
 }
 
 }  // namespace
@@ -47,15 +57,13 @@ void train_in_parallel(const Training& training, const std::filesystem::path& ou
     return;
   }
 
-  const Communicator world = training.transport.first_ranks("world", training.transport.world.size());
+  // Nothing but the files outlives the first layout.
   const std::filesystem::path folder = out / "checkpoint";
   const auto saved = [&] {
     return load_checkpoint(folder, options.first_layout().world_size, training.specs, options);
   };
   if (!run_leg(training, {options.first_layout(), 1, options.resume_at, fresh, folder}, peak_bytes)) return;
-  world.barrier();  // Nothing but the files outlives the first layout.
   run_leg(training, {options.resumed_layout(), options.resume_at + 1, options.steps, saved}, peak_bytes);
-  world.barrier();  // A rank without work must not end early: it would seem to hang at its exit.
 }
 
 }  // namespace gradgate::builtin

@@ -42,7 +42,7 @@ Trainer::Trainer(const Training& training, const Layout& layout, const Snapshot&
   if (progress_.steps == 0) record_shards(recorder_, &Recorder::initial_parameter, stage_, &Bucket::master);
 }
 
-bool Trainer::step() {
+Trainer::Outcome Trainer::step() {
   const int64_t step = ++progress_.steps;
   const std::vector<Row> rows = parts_.sampler->next(options_, dataset_, mesh_, step, progress_.position);
   const int64_t micro_batch = options_.global_batch / mesh_.data.size() / mesh_.layout.accumulation;
@@ -66,9 +66,9 @@ bool Trainer::step() {
   progress_.schedule_ticks += parts_.timing->schedule_ticks(window);
   if (options_.evaluates_after(step)) recorder_.scalar(metric::eval_loss, evaluate());
   record_shards(recorder_, &Recorder::parameter, stage_, &Bucket::master);
-  const bool wanted = recorder_.step(/*skipped=*/!updated);
+  const bool go_on = recorder_.step(/*skipped=*/!updated);
   parts_.timing->after_step(*this, window);
-  return wanted;
+  return {.skipped = !updated, .go_on = go_on};
 }
 
 double Trainer::accumulate(const std::vector<Batch>& batches, const Window& window) {

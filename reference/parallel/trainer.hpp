@@ -19,8 +19,13 @@ class Trainer {
  public:
   Trainer(const Training& training, const Layout& layout, const Snapshot& start);
 
-  /// Trains on one global batch and records it. False if the gate wants no more steps.
-  bool step();
+  struct Outcome {
+    bool skipped;  ///< An overflow left the update out.
+    bool go_on;    ///< The gate wants more steps.
+  };
+
+  /// Trains on one global batch and records it.
+  Outcome step();
   /// The mean loss of the held-out rows, on every rank.
   double evaluate();
   void clear_gradients() const;
@@ -28,7 +33,6 @@ class Trainer {
 
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] const Mesh& mesh() const { return mesh_; }
-  [[nodiscard]] int64_t steps_done() const { return progress_.steps; }
   const std::map<std::string, int64_t>& peak_bytes() { return stage_.peak_bytes(); }
 
  private:

@@ -38,8 +38,9 @@ TEST_F(Training, AllLayoutsBackOffFromAnOverflowTogether) {
   const std::vector<int> skipped = skipped_steps(train(1, {overflowing}).front());
   ASSERT_THAT(skipped, ::testing::Contains(1));
   ASSERT_LT(skipped.size(), 9);
-  for (const Trace& trace : train(2, {with(overflowing, {{"zero", 2}, {"accumulation", 2}, {"resume_at", 2}}),
-                                      with(overflowing, {{"pipeline_parallel", 2}})})) {
+  for (const Trace& trace :
+       train(2, {with(overflowing, {{"zero", 2}, {"accumulation", 2}, {"resume_at", 2}, {"resume_world_size", 1}}),
+                 with(overflowing, {{"pipeline_parallel", 2}})})) {
     EXPECT_EQ(skipped_steps(trace), skipped);
   }
 }

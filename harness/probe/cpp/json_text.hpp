@@ -12,7 +12,7 @@
 /// LibTorch.
 namespace gradgate::json_text {
 
-inline std::string encode(std::string_view text) {
+inline std::string encode_text(std::string_view text) {
   constexpr std::string_view hex = "0123456789abcdef";
   std::string out = "\"";
   for (const char c : text) {
@@ -26,21 +26,28 @@ inline std::string encode(std::string_view text) {
   return out + '"';
 }
 
-template <typename Number, typename = std::enable_if_t<std::is_arithmetic_v<Number>>>
-std::string encode(Number number) {
+template <typename Number>
+std::string encode_number(Number number) {
   if constexpr (std::is_floating_point_v<Number>) {
-    if (std::isnan(number)) return encode("nan");
-    if (std::isinf(number)) return encode(number > 0 ? "inf" : "-inf");
+    if (std::isnan(number)) return encode_text("nan");
+    if (std::isinf(number)) return encode_text(number > 0 ? "inf" : "-inf");
   }
   std::array<char, 32> digits{};  // `to_chars` ignores the locale, and its result reads back exactly.
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
 }
 
-template <typename Item>
-std::string encode(const std::vector<Item>& items) {
-  std::string out = "[";
-  for (const Item& item : items) out.append(out.size() > 1 ? "," : "").append(encode(item));
-  return out + ']';
+/// A number, a string, or a list of either.
+template <typename Value>
+std::string encode(const Value& value) {
+  if constexpr (std::is_arithmetic_v<Value>) {
+    return encode_number(value);
+  } else if constexpr (std::is_convertible_v<Value, std::string_view>) {
+    return encode_text(value);
+  } else {
+    std::string out = "[";
+    for (const auto& item : value) out.append(out.size() > 1 ? "," : "").append(encode(item));
+    return out + ']';
+  }
 }
 
 class Object {

@@ -3,8 +3,6 @@
 #include <ATen/ATen.h>
 #include <gtest/gtest.h>
 
-#include <random>
-
 namespace gradgate {
 namespace {
 
@@ -28,7 +26,7 @@ double v_sign(int64_t i, int64_t column) {
 class SketchProperty : public ::testing::Test {
  protected:
   void SetUp() override { at::manual_seed(1); }
-  int64_t below(int64_t limit) { return static_cast<int64_t>(random_() % limit); }
+  int64_t below(int64_t limit) { return static_cast<int64_t>(mix64(draws_++) % limit); }
   Tensor some_tensor() {
     std::vector<int64_t> shape(1 + below(3));
     for (int64_t& size : shape) size = 2 + below(shape.size() == 3 ? 20 : 300);
@@ -36,7 +34,7 @@ class SketchProperty : public ::testing::Test {
   }
 
  private:
-  std::mt19937_64 random_{1};
+  std::uint64_t draws_ = 0;
 };
 
 TEST_F(SketchProperty, FollowsTheTraceFormat) {
