@@ -19,7 +19,9 @@ class JsonLogReader {
     collector_.log.format = "JSON Lines";
     try {
       while (json_.peek() != 0) {
-        if (json_.peek() == '[') {
+        if (is_remark(source_.pending())) {
+          source_.take(std::min(source_.pending().find('\n'), source_.pending().size()));
+        } else if (json_.peek() == '[') {
           collector_.log.format = "JSON";
           rows();
         } else {
@@ -82,7 +84,7 @@ class JsonLogReader {
       prefix_.append(key.substr(0, limit::name_bytes)).append("/");
       const std::size_t first_field = fields_.size();
       json_.members([&](std::string_view inner) {
-        if (inner == "values" && outer == 0 && (golden_ || has_golden_layout(first_field))) return golden_values();
+        if (inner == "values" && outer == 0 && holds_golden_values(first_field)) return golden_values();
         member(inner);
       });
       prefix_.resize(outer);
@@ -116,8 +118,13 @@ class JsonLogReader {
     return std::nullopt;
   }
 
-  [[nodiscard]] bool has_golden_layout(std::size_t first_field) const {
-    return fields_.size() > first_field && fields_.size() <= 8 && field_named(prefix_ + "step_interval");
+  Column& enclosing_column() { return collector_.column(std::string_view(prefix_).substr(0, prefix_.size() - 1)); }
+
+  bool holds_golden_values(std::size_t first_field) {
+    if (fields_.size() > first_field && fields_.size() <= 8 && field_named(prefix_ + "step_interval")) return true;
+    if (enclosing_column().meaning.role != Role::metric) return false;
+    if (json_.peek() == '[') source_.fail("a list of `values` needs `start_step` and `step_interval` before it");
+    return json_.peek() == '{';
   }
 
   /// Megatron's values of one metric: by step, or in older files as a list.
@@ -125,7 +132,7 @@ class JsonLogReader {
     golden_ = true;
     collector_.log.format = "Megatron golden values";
     collector_.least_decimals = 5;
-    Column& column = collector_.column(std::string_view(prefix_).substr(0, prefix_.size() - 1));
+    Column& column = enclosing_column();
     const auto add = [&](std::int64_t step) {
       const bool quoted = json_.peek() == '"';
       const auto number = value(column);
@@ -163,6 +170,7 @@ class JsonLogReader {
 
 bool looks_like_json(std::string_view head) {
   head = trim(head);
+  while (is_remark(head)) head = trim(head.substr(std::min(head.find('\n'), head.size())));
   if (head.starts_with('[')) head = trim(head.substr(1));
   if (head.starts_with("[["))
     return trim(head.substr(0, limit::nesting + 1)).find_first_not_of('[') == std::string_view::npos;

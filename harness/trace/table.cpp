@@ -40,7 +40,7 @@ class TableReader {
   void read() {
     for (std::size_t i = 0; i < layout_.lines_before; ++i) source_.next_line();
     while (const auto line = source_.next_line()) {
-      if (line->starts_with('#')) continue;
+      if (is_remark(*line)) continue;
       std::string problem = split_row(*line);
       if (problem.empty()) problem = parse_cells();
       if (problem.empty()) {

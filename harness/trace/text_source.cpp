@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/nowide/utf/utf.hpp>
+#include <cctype>
 #include <iterator>
 
 #include "common/error.hpp"
@@ -111,6 +112,14 @@ bool TextSource::only_space_left() {
 
 void TextSource::fail(std::string_view problem) const {
   throw InputError(fmt::format("{}, line {}: {}", name_, line_, problem));
+}
+
+bool is_remark(std::string_view line) {
+  // A spreadsheet's errors, such as #REF!, are damaged cells.
+  if (line.starts_with('#'))
+    return line.size() < 3 || std::isupper(static_cast<unsigned char>(line[1])) == 0 ||
+           std::islower(static_cast<unsigned char>(line[2])) != 0;
+  return line.starts_with("//") || line.starts_with("```");
 }
 
 std::string excerpt(std::string_view text) {

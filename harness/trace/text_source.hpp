@@ -59,6 +59,9 @@ class TextSource {
   char last_ending_ = 0;
 };
 
+/// Whether a line is a comment, or the fence around text that was copied from Markdown.
+bool is_remark(std::string_view line);
+
 /// A piece of a user's file, short and on one line, for a message.
 std::string excerpt(std::string_view text);
 

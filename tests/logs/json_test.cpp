@@ -58,6 +58,13 @@ TEST(GoldenValues, QuotedNanIsNotLoggedButBareNanIs) {
   EXPECT_NEAR(point_of(log, 0).rounding, 5e-6, 1e-10);
 }
 
+TEST(GoldenValues, KeysMayComeInAnyOrderBelowARemark) {
+  EXPECT_EQ(shown(read_text("// copied\n```json\n"
+                            R"({"lm loss": {"values": {"5": 2, "1": 3}, "step_interval": 5}})"
+                            "\n```\n")),
+            "1=3 5=2");
+}
+
 TEST(GoldenValues, OlderFilesHoldAList) {
   EXPECT_EQ(shown(read_text(R"({"lm loss": {"start_step": 0, "step_interval": 5, "values": [3.5, 2.5]}})")),
             "0=3.5 5=2.5");

@@ -23,6 +23,7 @@ TEST(Table, FilesAsPeopleSaveThemReadAlike) {
            "step,note,loss\n1,\"a, \"\"b\"\"\nc\",2.5\n2,,1.25\n",
            "loss,step\n1.25,2.0\n2.5,1.0\n",
            "step,loss\n1,2.5\nstep,loss\n2,1.25\n",
+           "```\nstep,loss\n1,2.5\n# resumed\n2,1.25\n```\n",
            "# step loss\n1 2.5\n2 1.25\n",
            "| step | loss |\n|---|---|\n| 1 | 2.5 |\n| 2 | 1.25 |\n",
            "loss\n2.5\n1.25\n",
@@ -97,7 +98,8 @@ TEST(Table, ACutOffLastRowIsLeftOutWithAWarning) {
 }
 
 TEST(Table, DamageNamesItsLine) {
-  for (const char* row : {"2,2.x5", "2", "2,2,5", "two,2.5", "2.5,2.5", "-2,2.5", "2,#DIV/0!", "2,\"2,5\"", ",2.5"}) {
+  for (const char* row :
+       {"2,2.x5", "2", "2,2,5", "two,2.5", "#REF!,2.5", "2.5,2.5", "-2,2.5", "2,#DIV/0!", "2,\"2,5\"", ",2.5"}) {
     EXPECT_THAT(refusal(fmt::format("step,loss\r\n1,2.5\r\n{}\r\n3,2\r\n", row)), HasSubstr("log, line 3")) << row;
   }
   EXPECT_THAT(refusal("step,loss\n1,oops\n2,2.5\n"), HasSubstr("line 2"));
