@@ -3,8 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <fstream>
+#include <cstring>
 #include <map>
 #include <optional>
 
@@ -12,7 +11,6 @@
 #include "common/text.hpp"
 #include "trace/log_limits.hpp"
 #include "trace/number.hpp"
-#include "trace/readers.hpp"
 
 namespace gradgate::logs {
 namespace {
@@ -31,7 +29,8 @@ std::vector<fs::path> files_below(const fs::path& folder, int depth) {
     if (hidden || entry.depth() >= depth) entry.disable_recursion_pending();
     if (std::error_code gone; !hidden && entry->is_regular_file(gone)) files.push_back(entry->path());
   }
-  std::ranges::sort(files);
+  // Numbers in names go by value: event files made in one second end in a count, where 10 follows 9.
+  std::ranges::sort(files, [](const fs::path& a, const fs::path& b) { return ::strverscmp(a.c_str(), b.c_str()) < 0; });
   return files;
 }
 

@@ -40,8 +40,8 @@ TEST(Folder, SettingsSummariesAndDataAreNoLog) {
 
 TEST(Folder, EventFilesOfOneFolderAreOneRun) {
   const Sandbox sandbox;
-  sandbox.write("tb/events.out.tfevents.100.host", event(1, "loss", 9) + event(2, "loss", 8) + event(3, "loss", 7));
-  sandbox.write("tb/events.out.tfevents.200.host", event(3, "loss", 7.5) + event(4, "loss", 6));
+  sandbox.write("tb/events.out.tfevents.100.host.1.9", event(1, "loss", 9) + event(2, "loss", 8) + event(3, "loss", 7));
+  sandbox.write("tb/events.out.tfevents.100.host.1.10", event(3, "loss", 7.5) + event(4, "loss", 6));
   sandbox.write("tb/hparams/events.out.tfevents.100.host", event(0, "hp_metric", -1));
   EXPECT_EQ(shown(read_log(sandbox.path())), "1=9 2=8 3=7.5 4=6");
 }
