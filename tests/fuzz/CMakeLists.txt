@@ -4,7 +4,7 @@ if(NOT GRADGATE_FUZZ)
   return()
 endif()
 
-target_compile_options(gradgate_trace PRIVATE -fsanitize=fuzzer-no-link -O1)
+target_compile_options(gradgate_trace PRIVATE -fsanitize=fuzzer-no-link -O0) # Optimising it takes minutes.
 add_custom_target(fuzzers)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source ${sources})
