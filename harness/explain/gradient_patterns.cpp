@@ -77,6 +77,11 @@ std::optional<Explanation> gradient_pattern(const Symptoms& symptoms) {
   const std::size_t total = view.ours(step).size();
   const bool few = 2 * wrong.size() <= total;
 
+  if (std::ranges::all_of(wrong, [&](const auto& name) { return tensor_of(view.theirs(step), name).norm == 0; })) {
+    return Explanation{"some_tensors", fmt::format("no gradient reaches {} {}. Look for a detach, or for reentrant "
+                                                   "checkpointing of inputs that need no gradient",
+                                                   name_tensors(wrong, total), symptoms.since())};
+  }
   if (!unequal.empty() && !(few && 2 * unequal.size() <= total)) return std::nullopt;  // The replicas say more.
   if (const auto factor = view.common_factor(); factor && !few)
     return scaled_gradients(symptoms, *factor, view.recovers());
@@ -109,7 +114,7 @@ std::optional<Explanation> gradient_pattern(const Symptoms& symptoms) {
     return Explanation{
         "weighting",
         fmt::format("from the same weights, the gradients point elsewhere at step 1 (by {:.0f}%, where the loss "
-                    "differs by {:.1g}%), so tokens or rows weigh differently. Look at what the loss is divided "
+                    "differs by {:.3f}%), so tokens or rows weigh differently. Look at what the loss is divided "
                     "by: a mean of micro-batch means, each rank's own count, or labels that should be ignored",
                     100 * view.error(step), 100 * symptoms.error(metric::loss, step))};
   }

@@ -92,6 +92,9 @@ class GridRun {
     if (failure_) std::rethrow_exception(failure_);
     for (auto& [position, cell] : cells_) report.cells.push_back(std::move(cell));
     report.complete = report.cells.size() == total;
+    for (const auto& reason : trainings_.runner().cold_start_reasons()) {
+      report.warnings.push_back("every run started cold, which is slower: " + reason);
+    }
     report.environment["versions"] = journal_.versions;
     report.environment["versions"].update(trainings_.versions());
   }
@@ -169,9 +172,12 @@ void check_runnable(const std::vector<Scenario>& scenarios) {
   for (const auto& scenario : scenarios) {
     check_programs(scenario);
     std::set<std::string> checked_references;
+    std::set<std::string> checked_patterns{""};
     for (const auto& cell : scenario.cells) {
       if (cell.skip_reason) continue;
-      check_launcher(instantiate(cell.run, {}));
+      const Invocation run = instantiate(cell.run, {});
+      check_launcher(run);
+      if (checked_patterns.insert(run.logs.pattern).second) read_console("/dev/null", {run.logs.pattern});
       if (!checked_references.insert(reference_key(scenario, cell)).second) continue;
       if (cell.reference_logs.empty()) check_launcher(instantiate(cell.reference, {}));
       for (const auto& log : cell.reference_logs) stored_run(log);

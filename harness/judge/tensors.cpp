@@ -201,6 +201,24 @@ class TensorJudge {
     previous_changes_ = changes;
   }
 
+  /// Flipped signs move an update but keep its size. If the size of all changes together is off, round-off is not the
+  /// cause, and this gives the tighter, relative bound that each tensor is then held to.
+  [[nodiscard]] std::optional<double> bound_from_size(const Tensors& ours, const Tensors& theirs,
+                                                      std::int64_t number) const {
+    if (calibration_ == nullptr) return std::nullopt;
+    double our_squares = 0;
+    double their_squares = 0;
+    double drift_squares = 0;
+    for (const auto& [name, change] : ours) {
+      if (noise_driven_.contains(name) || change.elements < few_elements) continue;
+      our_squares += std::pow(change.norm, 2);
+      their_squares += std::pow(tensor_of(theirs, name).norm, 2);
+      drift_squares += std::pow(drift_of(calibration_->parameters, name).until(number), 2);
+    }
+    const double bound = 0.05 + std::sqrt(drift_squares / our_squares) / 2;
+    return std::abs(std::sqrt(their_squares / our_squares) - 1) > bound ? std::optional(bound) : std::nullopt;
+  }
+
   void compare_parameters(std::int64_t number) {
     const Tensors ours = parameter_changes(reference_, number);
     const Tensors theirs = parameter_changes(candidate_, number);
@@ -208,6 +226,8 @@ class TensorJudge {
     if (chosen.kind == Threshold::Kind::off) return;
     note_update_size(ours, number);
     const double norm = global_norm(ours);
+    const auto size_bound =
+        chosen.kind == Threshold::Kind::fixed ? std::nullopt : bound_from_size(ours, theirs, number);
     std::vector<TensorError> errors;
     for (const auto& [name, change] : ours) {
       if (!theirs.contains(name)) {
@@ -219,6 +239,7 @@ class TensorJudge {
       const double scale = std::max({change.norm, least_tensor_share * norm, 1e-30});
       double allowed =
           chosen.kind == Threshold::Kind::fixed ? chosen.value * scale : change_noise(name, change, number);
+      if (size_bound && change.norm > 0) allowed = std::min(allowed, *size_bound * scale);
       if (other.norm == 0 && surely_moves(name, change, number)) allowed = std::min(allowed, change.norm / 2);
       if (adaptive_ && noise_driven_.contains(name)) {
         const double full_steps = static_cast<double>(number) * std::sqrt(static_cast<double>(change.elements));

@@ -51,6 +51,7 @@ class ForkServers::Server {
       if (!channel_) channel_ = listener_.accept();
       const auto answer = channel_ ? channel_->receive() : std::nullopt;
       if (answer) refused = !answer->value("ready", false);
+      if (answer) reason = answer->value("reason", "");
       answered_ = answer || !running() || stop_requested() || seconds_since(start) > patience;
       if (answered_ && !answer) refused = true;
     }
@@ -82,6 +83,7 @@ class ForkServers::Server {
   }
 
   const Json key;
+  std::string reason;  ///< For refusing; settled once `ready` has returned.
   std::atomic<bool> refused = false;
   std::atomic<bool> proven = false;  ///< A run forked from it has finished.
 
@@ -127,10 +129,19 @@ std::shared_ptr<ForkServers::Server> ForkServers::server_for(const Job& job) {
   return servers_.front();
 }
 
+std::set<std::string> ForkServers::refusals() {
+  const std::scoped_lock lock(mutex_);
+  return refusals_;
+}
+
 std::optional<Outcome> ForkServers::run(const Job& job) {
   if (!can_fork(job)) return std::nullopt;
   const auto server = server_for(job);
-  if (!server->ready(std::max(job.deadlines.timeout, 300.0))) return std::nullopt;
+  if (!server->ready(std::max(job.deadlines.timeout, 300.0))) {
+    const std::scoped_lock lock(mutex_);
+    if (!server->reason.empty()) refusals_.insert(server->reason);
+    return std::nullopt;
+  }
   auto outcome = server->run(job);
   if (!outcome || outcome->kind == Outcome::Kind::broken) return std::nullopt;
   if (outcome->kind == Outcome::Kind::finished) server->proven = true;

@@ -4,6 +4,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "common/outcome.hpp"
 #include "launch/job.hpp"
@@ -16,12 +18,16 @@ class ForkServers {
   /// Nothing if the job needs a cold start.
   std::optional<Outcome> run(const Job& job);
 
+  /// Why servers asked for cold starts.
+  std::set<std::string> refusals();
+
  private:
   class Server;
 
   std::shared_ptr<Server> server_for(const Job& job);
 
   std::mutex mutex_;
+  std::set<std::string> refusals_;
   std::list<std::shared_ptr<Server>> servers_;  ///< The last used first.
 };
 

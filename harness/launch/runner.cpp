@@ -170,6 +170,8 @@ std::optional<std::string> Runner::lacks(const Invocation& invocation) const {
   return fmt::format("needs {}, and this machine has {}", counted(invocation.gpus, "GPU"), state_->machine.gpu_count());
 }
 
+std::set<std::string> Runner::cold_start_reasons() const { return state_->servers.refusals(); }
+
 int Runner::slots() const { return state_->machine.slots(); }
 
 }  // namespace gradgate

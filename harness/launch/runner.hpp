@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "common/outcome.hpp"
@@ -43,6 +44,9 @@ class Runner {
 
   /// Why this machine cannot run it; nothing if it can.
   [[nodiscard]] std::optional<std::string> lacks(const Invocation& invocation) const;
+
+  /// Why Python subjects had to start cold.
+  [[nodiscard]] std::set<std::string> cold_start_reasons() const;
 
   /// How many runs can go side by side, at most.
   [[nodiscard]] int slots() const;

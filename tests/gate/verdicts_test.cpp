@@ -77,6 +77,12 @@ TEST_F(ToyGate, AnUnseededSubjectIsNoFalseAlarm) {
   for (const Json cells = report()["cells"]; const auto& cell : cells) EXPECT_EQ(cell["pattern"], "unrepeatable");
 }
 
+TEST_F(ToyGate, ABrokenLogPatternIsRefusedBeforeAnythingStarts) {
+  scenario("healthy", "", ", logs: {pattern: '(?P<loss>'}");
+  EXPECT_EQ(run(), 2) << output;
+  EXPECT_FALSE(fs::exists(sandbox.path() / "gradgate-out"));
+}
+
 class Launchers : public ToyGate, public ::testing::WithParamInterface<const char*> {};
 
 TEST_P(Launchers, ShowTheRankThatCrashedAndEndTheOthers) {

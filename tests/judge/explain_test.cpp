@@ -56,6 +56,11 @@ TEST_F(Comparison, OtherInitialWeightsAreNamedAsSuch) {
   EXPECT_THAT(cell.explanation, HasSubstr("`up.weight`"));
 }
 
+TEST_F(Comparison, TensorsThatNoGradientReachesAreNamed) {
+  for (const char* name : {"norm.weight", "up.weight", "down.weight"}) candidate.trace.steps[1].gradients.erase(name);
+  EXPECT_THAT(verdict().explanation, HasSubstr("no gradient reaches 3 of 4 tensors"));
+}
+
 TEST_F(Comparison, ACrashIsLaidToTheRankThatFailedByItself) {
   candidate.outcome = {.kind = Outcome::Kind::failed,
                        .processes = {{0, true, "exit 1", 1.0, "", "RuntimeError: Connection closed by peer"},

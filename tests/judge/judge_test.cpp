@@ -35,6 +35,19 @@ TEST_F(Comparison, AUsersThresholdReplacesTheCalibratedOne) {
   EXPECT_EQ(verdict().verdict, Verdict::mismatch);
 }
 
+TEST_F(Comparison, InBf16AnUpdateOfAnotherSizeFailsThoughNoTensorStandsOut) {
+  nudged = made_up_run(2, 0.08);
+  candidate = made_up_run(3, 0.08);
+  criteria.precision = Precision::bf16;
+  EXPECT_EQ(verdict().verdict, Verdict::pass);
+  for (auto& [number, step] : candidate.trace.steps) {
+    for (auto& [name, tensor] : step.parameters) {
+      add(tensor, {.sketch = tensor.sketch.minus(reference.trace.steps[0].parameters[name].sketch)}, -0.2);
+    }
+  }
+  EXPECT_EQ(verdict().pattern, "update");
+}
+
 TEST_F(Comparison, NoiseThatWouldHideABugIsNoPass) {
   nudged = made_up_run(2, 0.1);
   const auto cell = verdict();

@@ -41,15 +41,19 @@ INSTANTIATE_TEST_SUITE_P(Scenarios, Regression,
                            return name;
                          });
 
-using Scenarios = TrainerTest;
+using Readme = TrainerTest;
 
-TEST_F(Scenarios, TheQuickstartPassesAndCatchesItsControls) {
-  const Finished run = sandbox.run({"gradgate", "run", source_path("scenarios/quickstart.yaml")});
-  ASSERT_EQ(run.status, 0) << run.output;
-  std::map<std::string, int> verdicts;
-  const Json report = sandbox.json("gradgate-out/report.json");
-  for (const Json& cell : report["cells"]) ++verdicts[cell["verdict"]];
-  EXPECT_EQ(verdicts, (std::map<std::string, int>{{"pass", 72}, {"mismatch", 3}}));
+TEST_F(Readme, ItsScenariosPassAndCatchTheirControls) {
+  std::vector<std::map<std::string, int>> verdicts;
+  for (const auto& line : split(read_file(source_path("README.md")), '\n')) {
+    if (!line.starts_with("./dev run ")) continue;
+    const Finished run = sandbox.run({"gradgate", "run", source_path(split(line, ' ').at(2))});
+    ASSERT_EQ(run.status, 0) << run.output;
+    const Json report = sandbox.json("gradgate-out/report.json");
+    verdicts.emplace_back();
+    for (const Json& cell : report["cells"]) ++verdicts.back()[cell["verdict"]];
+  }
+  EXPECT_EQ(verdicts, (decltype(verdicts){{{"pass", 72}, {"mismatch", 3}}, {{"pass", 12}, {"mismatch", 1}}}));
 }
 
 using RecorderPackage = TrainerTest;
