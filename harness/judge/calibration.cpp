@@ -12,9 +12,17 @@
 namespace gradgate {
 namespace {
 
+/// The size of a difference that may be a nudge. A nudge has the signs of eight of the sketch's own entries, where the
+/// rows of a trained embedding add up and do not cancel, so the median stands in for the root mean square.
+double typical_entry(Sketch difference) {
+  for (double& value : difference.values) value = std::isfinite(value) ? std::abs(value) : 0;
+  std::ranges::sort(difference.values);
+  return difference.values[difference.values.size() / 2];
+}
+
 std::string unrepeatable_part(const Trace& reference, const Trace& nudged, double nudge) {
   for (const auto& [name, tensor] : step_of(reference, 0).parameters) {
-    const double moved = tensor.sketch.minus(tensor_of(step_of(nudged, 0).parameters, name).sketch).norm();
+    const double moved = typical_entry(tensor.sketch.minus(tensor_of(step_of(nudged, 0).parameters, name).sketch));
     if (moved > 8 * std::max(nudge, least_drift(tensor.dtype)) * tensor.norm) {
       return fmt::format("its initial weights differ from run to run, `{}` among them. Seed the model", name);
     }

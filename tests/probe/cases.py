@@ -27,6 +27,9 @@ class Model(nn.Module):
         self.query.requires_grad_(case != "frozen_layer")
         if case == "unused_parameter":
             self.spare = nn.Linear(16, 16)
+        if case == "aligned_embedding":  # As in a pretrained model, many rows share one direction.
+            self.embedding = nn.Embedding(4096, 16)
+            self.embedding.weight.data += 2 * torch.randn(16)
         if case == "tied_weights":
             self.head.weight = self.embedding.weight
 

@@ -35,9 +35,9 @@ TEST(Probe, HealthyPeculiaritiesPassAndATensorWithoutUpdatesFails) {
   const Sandbox sandbox;
   const Gated gated(sandbox, cases_scenario(sandbox, R"(grid:
   case: [zero_gradient_bias, frozen_layer, unused_parameter, tied_weights, relu, grad_scaler, two_optimizers,
-         not_updated, left_out, stale_optimizer])"));
+         aligned_embedding, not_updated, left_out, stale_optimizer])"));
   for (const char* name : {"zero_gradient_bias", "frozen_layer", "unused_parameter", "tied_weights", "relu",
-                           "grad_scaler", "two_optimizers"}) {
+                           "grad_scaler", "two_optimizers", "aligned_embedding"}) {
     ASSERT_EQ(outcome(gated, name), "pass") << name << ": " << explanation(gated, name);
     const Json& gradients = gated.cell({{"case", name}}).at("metrics").at("gradients");
     EXPECT_EQ(gradients.at("steps_compared"), name == std::string("grad_scaler") ? 3 : 4) << name;
