@@ -48,7 +48,7 @@ _OPERATORS = {
 _KEY = torch._C.DispatchKey.BackendSelect  # On the way to every device, also in inference mode.
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 
-# PyTorch deadlocks now and then if a DDP model is the last owner of a gloo group: it waits for the group's threads while
+# PyTorch deadlocks now and then if a DDP model is the last owner of a gloo group: it waits for its threads while
 # it holds the GIL, which they need. That race is no property of the training, and must not decide a verdict.
 kept_groups: set[object] = set()
 
