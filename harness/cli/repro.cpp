@@ -28,7 +28,7 @@ struct ReproOptions {
 
 std::optional<Debugger> chosen_debugger(const ReproOptions& options, const Cell& cell) {
   if (!options.gdb && !options.pdb) return std::nullopt;
-  const Debugger debugger{options.gdb ? "gdb" : "pdb", options.gdb.value_or(options.pdb.value_or(0))};
+  Debugger debugger{options.gdb ? "gdb" : "pdb", options.gdb.value_or(options.pdb.value_or(0))};
   const Invocation run = instantiate(cell.run, {});
   if (debugger.rank < 0 || debugger.rank >= run.world_size) {
     throw InputError(

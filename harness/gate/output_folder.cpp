@@ -8,6 +8,7 @@
 #include <array>
 #include <cctype>
 #include <fstream>
+#include <ranges>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -67,7 +68,7 @@ void OutputFolder::remove_old_report() const {
                                  (path_ / name).string()));
   }
   // The report goes last, since it vouches for the others.
-  for (auto name = report_files.rbegin(); name != report_files.rend(); ++name) fs::remove(path_ / *name);
+  for (const char* name : std::views::reverse(report_files)) fs::remove(path_ / name);
 }
 
 void OutputFolder::clear_runs() {

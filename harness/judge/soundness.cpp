@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "common/text.hpp"
 #include "judge/calibration.hpp"
@@ -106,7 +107,7 @@ std::optional<Obstacle> group_trouble(const Trace& candidate, const Criteria& cr
                                 "formed one. Call init_process_group, or use the launcher that the script expects",
                                 expected, rank.rank, dump_json(joined))};
   }
-  if (static_cast<int>(candidate.ranks.size()) == expected) return std::nullopt;
+  if (std::cmp_equal(candidate.ranks.size(), expected)) return std::nullopt;
   return Obstacle{"no_group", fmt::format("world_size is {}, but {} wrote a trace. On several machines, put the output "
                                           "folder where all of them see it",
                                           expected, counted(candidate.ranks.size(), "rank"))};

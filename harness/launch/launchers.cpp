@@ -71,6 +71,7 @@ std::string master_address(const Invocation& invocation) {
 
 std::string describe_command(const Invocation& invocation) {
   std::vector<std::string> words;
+  words.reserve(invocation.env.size());
   for (const auto& [name, value] : invocation.env) words.push_back(fmt::format("{}={}", name, value));
   if (!words.empty()) words.insert(words.begin(), "env");
   const auto launcher = launcher_words(invocation, Places().port);

@@ -46,12 +46,14 @@ std::string_view without_escapes(std::string_view line, std::string& scratch) {
   for (std::size_t at = 0; at < line.size(); ++at) {
     if (line[at] != '\x1B') {
       scratch += line[at];
-    } else if (++at < line.size() && line[at] == '[') {
-      while (++at < line.size() && (line[at] < '@' || line[at] > '~')) {
-      }
+      continue;
+    }
+    ++at;
+    if (at < line.size() && line[at] == '[') {
+      ++at;
+      while (at < line.size() && (line[at] < '@' || line[at] > '~')) ++at;
     } else if (at < line.size() && line[at] == ']') {
-      while (++at < line.size() && line[at] != '\a' && line[at] != '\\') {
-      }
+      at = std::min(line.find_first_of("\a\\", at), line.size());
     } else if (at < line.size() && line[at] == '(') {
       ++at;
     }

@@ -99,7 +99,7 @@ std::string_view JsonScanner::string() {
     const auto rest = source_.pending();
     std::size_t plain = 0;
     while (plain < rest.size() && rest[plain] != '"' && rest[plain] != '\\' && rest[plain] != '\n') ++plain;
-    text_.append(rest.data(), plain);
+    text_ += rest.substr(0, plain);
     source_.take(plain);
     if (text_.size() > limit::line_bytes) {
       source_.fail(fmt::format("a string is over the limit of {} MiB", limit::line_bytes >> 20));
@@ -123,7 +123,7 @@ std::string_view JsonScanner::scalar() {
     if (rest.empty()) throw CutOff();  // Values stand inside rows, so more must follow.
     std::size_t length = 0;
     while (length < rest.size() && in_word(rest[length])) ++length;
-    text_.append(rest.data(), length);
+    text_ += rest.substr(0, length);
     source_.take(length);
     if (length < rest.size() || text_.size() > limit::line_bytes) break;
   }

@@ -114,11 +114,11 @@ std::optional<Number> tensor_scalar(std::string_view tensor, const Column& colum
       integer = field.bytes.empty() ? field.integer : WireFields(field.bytes).varint();
     }
   }
-  if (type == fp32 && raw.size() == 4) return single_number(little_endian<float>(raw.data()), column);
-  if (type == fp64 && raw.size() == 8) return stored_number(little_endian<double>(raw.data()));
-  if (type == int32 && raw.size() == 4) integer = little_endian<std::int32_t>(raw.data());
-  if (type == int64 && raw.size() == 8) integer = little_endian<std::int64_t>(raw.data());
-  if ((type == fp16 || type == bf16) && raw.size() == 2) integer = little_endian<std::uint16_t>(raw.data());
+  if (type == fp32 && raw.size() == 4) return single_number(little_endian<float>(&raw.front()), column);
+  if (type == fp64 && raw.size() == 8) return stored_number(little_endian<double>(&raw.front()));
+  if (type == int32 && raw.size() == 4) integer = little_endian<std::int32_t>(&raw.front());
+  if (type == int64 && raw.size() == 8) integer = little_endian<std::int64_t>(&raw.front());
+  if ((type == fp16 || type == bf16) && raw.size() == 2) integer = little_endian<std::uint16_t>(&raw.front());
   if (!integer) return std::nullopt;
   if (type == fp16) return stored_number(from_half(static_cast<std::uint16_t>(*integer)));
   if (type == bf16) return stored_number(std::bit_cast<float>(static_cast<std::uint32_t>(*integer) << 16));
@@ -137,7 +137,7 @@ void read_summary_value(std::string_view value, std::int64_t step, Collector& co
   }
   Column& column = collector.column(tag);
   const auto number =
-      simple.size() == 4 ? single_number(little_endian<float>(simple.data()), column) : tensor_scalar(tensor, column);
+      simple.size() == 4 ? single_number(little_endian<float>(&simple.front()), column) : tensor_scalar(tensor, column);
   // Hyperparameter summaries come at step -1.
   if (number && step >= 0 && step <= limit::step) collector.add(column, step, *number);
 }

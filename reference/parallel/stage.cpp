@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "stage.hpp"
 
 #include <ATen/ATen.h>
@@ -65,13 +67,13 @@ Tensor Stage::forward(Tensor input, const Batch& batch, Tape* tape) {
 }
 
 Tensor Stage::backward(Tensor gradient, const Batch& batch, Tape tape) {
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
+  for (auto& layer : std::views::reverse(layers_)) {
     auto [input, output] = std::move(tape.back());
     tape.pop_back();
-    acquire(*layer);
-    if (mesh_.layout.checkpointing) output = layer->run(input, batch);
-    gradient = backward_layer(*layer, input, output, gradient);
-    for (Bucket* bucket : layer->buckets) bucket->release();
+    acquire(layer);
+    if (mesh_.layout.checkpointing) output = layer.run(input, batch);
+    gradient = backward_layer(layer, input, output, gradient);
+    for (Bucket* bucket : layer.buckets) bucket->release();
   }
   return gradient;
 }

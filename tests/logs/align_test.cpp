@@ -34,6 +34,7 @@ AlignedSeries aligned(const Log& reference, const Log& candidate, const AlignOpt
 std::string outcome(const Log& reference, const Log& candidate, const AlignOptions& options = {}) {
   const auto series = aligned(reference, candidate, options);
   std::vector<std::string> words;
+  words.reserve(series.pairs.size());
   for (const Pair& pair : series.pairs)
     words.push_back(fmt::format("{}{}", pair.step, pair.reference == pair.candidate ? "" : "!"));
   if (series.first_missing) {

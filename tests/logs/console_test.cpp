@@ -31,7 +31,7 @@ TEST(Console, ReadsTheUsualWaysToPrintAStep) {
            "step 3 loss 1,23",
            "step 3 loss tensor(1.2300, grad_fn=<NllLossBackward0>)",
            "step 3 aux loss 0.1 loss scale: 1024 loss 1.23",
-           "log: {\"step\": 3, \"loss\": 1.23}",
+           R"(log: {"step": 3, "loss": 1.23})",
            "{'step': 3, 'loss': 1.23}",
            " 20%|██  | 2/10 [00:01<00:04, 1.9it/s, step=2, loss=7]\r 30%|███ | 3/10 [00:01<00:04]step 3 loss 1.23",
            "[train] step 3 loss 1.23",

@@ -15,7 +15,7 @@ Writer line_writer(const std::string& head, const std::string& row, const std::s
   return [=](const std::vector<std::string>& values) {
     std::string text = head;
     for (std::size_t i = 0; i < values.size(); ++i)
-      text += fmt::format(fmt::runtime(row), i + 1, values[i], (i + 1.0) / 64);
+      text += fmt::format(fmt::runtime(row), i + 1, values[i], static_cast<double>(i + 1) / 64);
     return text + tail;
   };
 }

@@ -28,9 +28,9 @@ struct Gated {
   /// The first cell that has these parameters.
   [[nodiscard]] const Json& cell(const Json& params) const {
     for (const Json& candidate : cells) {
-      const auto items = params.items();
-      const auto agrees = [&](const auto& item) { return candidate.at("params").at(item.key()) == item.value(); };
-      if (std::all_of(items.begin(), items.end(), agrees)) return candidate;
+      bool agrees = true;
+      for (const auto& [name, value] : params.items()) agrees = agrees && candidate.at("params").at(name) == value;
+      if (agrees) return candidate;
     }
     throw std::runtime_error("no cell has " + params.dump());
   }
