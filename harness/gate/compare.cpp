@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <future>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -145,15 +146,19 @@ Report compare_runs(const CompareRequest& request) {
   const Criteria criteria = criteria_asked_for(request);
   LogOptions options = log_options_asked_for(request);
 
-  std::vector<Run> runs;
-  runs.reserve(request.runs.size());
+  std::vector<std::future<Run>> readings;
+  readings.reserve(request.runs.size());
   for (const auto& path : request.runs) {
     // One export may hold both runs, so the candidate prefers the last of a metric's names.
     if (&path == &request.runs.back()) {
       for (auto& [metric, names] : options.metrics) std::ranges::reverse(names);
     }
-    runs.push_back(stored_run({.path = path, .pattern = options.pattern, .metrics = options.metrics}));
+    readings.push_back(std::async(std::launch::async, stored_run,
+                                  LogSource{.path = path, .pattern = options.pattern, .metrics = options.metrics}));
   }
+  std::vector<Run> runs;
+  runs.reserve(readings.size());
+  for (auto& reading : readings) runs.push_back(reading.get());
   check_names_found(options, runs);
   Evidence evidence{.candidate = &runs.back()};
   for (std::size_t i = 0; i + 1 < runs.size(); ++i) evidence.references.push_back(&runs[i]);

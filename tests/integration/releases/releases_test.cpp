@@ -129,6 +129,31 @@ TEST(Releases, TheTrainerScenarioFailsUnder4481AndPassesUnder4490) {
   EXPECT_EQ(fixed.finished.status, 0) << fixed.finished.output;
 }
 
+TEST(Releases, TheBugOf4481ShrinksToTwoRanksAndOneStep) {
+  const Sandbox sandbox;
+  const auto env = environment_of(sandbox, "4.48.1");
+  const std::string scenario = source_path("scenarios/frameworks/transformers.yaml");
+  ASSERT_EQ(sandbox.run({"gradgate", "run", scenario, "--only", "loss=custom,world_size=4,accumulation=4"}, env).status,
+            1);
+  const auto shrunk = sandbox.run({"gradgate", "repro", "gradgate-out", "--shrink", "--root", source_path("")}, env);
+  ASSERT_EQ(shrunk.status, 1) << shrunk.output;
+  const Gated gated(sandbox, sandbox.path() / "shrunk.yaml", {}, env);
+  const Json& cell = gated.cell({{"world_size", 2}, {"accumulation", 1}, {"steps", 1}, {"loss", "custom"}});
+  EXPECT_THAT(cell.at("explanation").get<std::string>(), HasSubstr("1/world_size"));
+}
+
+TEST(Releases, ABaselineFrom4490CatchesTheChangeIn5170) {
+  const Sandbox sandbox;
+  const auto scenario = source_path("scenarios/frameworks/transformers.yaml");
+  const std::string only = "loss=model,world_size=1,accumulation=4";
+  ASSERT_EQ(Gated(sandbox, scenario, {"--only", only}, environment_of(sandbox, "4.49.0")).finished.status, 0);
+  ASSERT_EQ(sandbox.run({"gradgate", "baseline", "out", "-o", "old.json"}).status, 0);
+  const Gated gated(sandbox, scenario, {"--only", only, "--baseline", "old.json"});
+  EXPECT_EQ(gated.finished.status, 1);
+  EXPECT_THAT(gated.cells.at(0).at("explanation").get<std::string>(), HasSubstr("6.5% at step 1"));
+  EXPECT_THAT(gated.finished.output, HasSubstr("transformers is 5.17.0 here, and was 4.49.0"));
+}
+
 TEST(Releases, TheProbeRunsInPython39WithPyTorch25) {
   const Sandbox sandbox;
   const Gated gated(sandbox, source_path("scenarios/frameworks/ddp.yaml"), {}, environment_of(sandbox, "oldest"));
