@@ -14,7 +14,7 @@ Action define_compare(CLI::App& app) {
   app.add_option("runs", request->runs, "Logs, folders or traces: one or more references, then the candidate")
       ->type_name("REFERENCE… CANDIDATE")
       ->required();
-  app.add_option("--out", request->out, "The folder for the report (default: gradgate-out)")->type_name("DIR");
+  app.add_option("--out", request->out, "The folder for the report")->type_name("DIR")->default_str("gradgate-out");
   app.add_option("--precision", request->precision, "Picks the default thresholds: fp64, fp32, tf32, fp16 or bf16")
       ->type_name("TYPE");
   app.add_option("--threshold", request->thresholds, "The relative error that a metric may have, or auto, or off")
@@ -41,8 +41,8 @@ Action define_compare(CLI::App& app) {
       "  gradgate compare seed1.csv seed2.csv seed3.csv new-chip.csv --smooth 50\n"
       R"(  gradgate compare a.log b.log --pattern 'it=(?P<step>\d+) L=(?P<loss>\S+)')");
   return [request] {
-    const OutputFolder out(request->out, "gradgate-out");
     const Report report = compare_runs(*request);
+    const OutputFolder out(request->out, "gradgate-out");
     write_outputs(report, out.path());
     announce(report, out.path());
     return exit_status(report);

@@ -5,6 +5,8 @@
 #include <map>
 
 #include "command.hpp"
+#include "common/error.hpp"
+#include "gate/output_folder.hpp"
 #include "launch/keeper.hpp"
 #include "launch/rank.hpp"
 #include "reports/outputs.hpp"
@@ -13,6 +15,14 @@ namespace gradgate::cli {
 namespace {
 
 const Command* last_command = nullptr;
+
+/// A command that refuses its input leaves the output folder as it was, and what is there must not pass for its result.
+std::string earlier_report_note(const CLI::App& command) {
+  const CLI::Option* out = command.get_option_no_throw("--out");
+  const auto folder = out == nullptr ? "" : out->as<std::string>();
+  if (folder.empty() || !holds_our_report(folder)) return "";
+  return fmt::format("\nThe report in {} is from an earlier run.", folder);
+}
 
 int dispatch(int argc, char** argv) {
   // The gate starts copies of itself around a subject's processes. They are no commands for people.
@@ -38,7 +48,12 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  return actions.at(app.get_subcommands().front()->get_name())();
+  const CLI::App& command = *app.get_subcommands().front();
+  try {
+    return actions.at(command.get_name())();
+  } catch (const InputError& error) {
+    throw InputError(error.what() + earlier_report_note(command));
+  }
 }
 
 }  // namespace

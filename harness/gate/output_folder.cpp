@@ -29,13 +29,13 @@ std::string folder_name(const std::string& label) {
   return name.empty() || name[0] == '.' || name[0] == '-' ? "_" + name : name;
 }
 
+}  // namespace
+
 bool holds_our_report(const fs::path& folder) {
   std::string start(256, '\0');
   std::ifstream(folder / "report.json").read(start.data(), static_cast<std::streamsize>(start.size()));
   return contains(start, "\"schema_version\"") && contains(start, "\"verdict\"");
 }
-
-}  // namespace
 
 OutputFolder::OutputFolder(const fs::path& path, const std::string& fallback) {
   if (!path.empty() && !lock(path)) {

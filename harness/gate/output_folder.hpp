@@ -8,6 +8,8 @@
 
 namespace gradgate {
 
+bool holds_our_report(const fs::path& folder);
+
 /// The folder that a command writes its report into, held by one gate at a time.
 ///
 /// Each folder that gradgate makes there is first entered in a ledger. Nothing is ever deleted but those and the files

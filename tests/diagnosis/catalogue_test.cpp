@@ -44,7 +44,7 @@ const std::map<std::string, std::pair<std::string, std::string>> right_explanati
 }  // namespace
 
 TEST_F(ToyGate, EveryCpuFaultIsCaughtAndExplainedByItsMechanism) {
-  if (!fs::exists(GRADGATE_BINARY_DIR "/bin/gradgate-trainer")) GTEST_SKIP() << "the built-in trainer is not built";
+  if (!has_trainer()) GTEST_SKIP() << "the built-in trainer is not built";
   Json file{{"version", 1}, {"subject", "builtin"}, {"stall_timeout", 2}, {"exit_timeout", 2}};
   for (const auto& fault : builtin::faults()) {
     if (builtin::gpus_needed(fault.example) == 0) file["include"].push_back(fault.example);

@@ -4,8 +4,6 @@
 
 namespace gradgate::testing {
 
-inline bool has_trainer() { return fs::exists(fs::path(GRADGATE_BINARY_DIR) / "bin/gradgate-trainer"); }
-
 /// A scenario that needs no PyTorch. Of its cells three pass, one fails, one is a control, and one is skipped.
 inline void write_logging_scenario(const Sandbox& box, const std::string& path) {
   box.write(path, R"(version: 1

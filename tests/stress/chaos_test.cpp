@@ -89,7 +89,7 @@ TEST_F(Chaos, MpirunAndItsRanks) {
 }
 
 TEST_F(Chaos, TheBuiltInTrainersPools) {
-  if (!fs::exists(GRADGATE_BINARY_DIR "/bin/gradgate-trainer")) GTEST_SKIP() << "the built-in trainer is not built";
+  if (!has_trainer()) GTEST_SKIP() << "the built-in trainer is not built";
   sandbox.write("toy.yaml", fmt::format(R"(
 version: 1
 subject: builtin

@@ -55,6 +55,18 @@ TEST_F(Endings, AfterSigkillNothingSurvivesAndResumeGoesOn) {
   EXPECT_EQ(starts() - before, 5U) << "only the reference and the four ranks of the last cell";
 }
 
+TEST_F(Endings, RefusedInputKeepsTheEarlierReportAndSaysSo) {
+  const auto says_so = HasSubstr("The report in gradgate-out is from an earlier run");
+  EXPECT_EQ(run({"--only", "world_size=7"}), 2);
+  EXPECT_THAT(output, ::testing::Not(says_so));
+  ASSERT_EQ(run(), 0) << output;
+  const Json earlier = report();
+  EXPECT_EQ(run({"--only", "world_size=7"}), 2);
+  EXPECT_THAT(output, says_so);
+  EXPECT_THAT(sandbox.run({"gradgate", "compare", "absent.csv", "absent.log"}).output, says_so);
+  EXPECT_EQ(report(), earlier);
+}
+
 TEST_F(Endings, ResumeStartsAfreshOnceTheScenarioOrTheCommitChanges) {
   const auto commit = [&] {
     return sandbox

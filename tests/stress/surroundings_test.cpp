@@ -82,7 +82,7 @@ TEST_F(Surroundings, FourGatesOnALoadedMachineRaiseNoFalseHang) {
 }
 
 TEST_F(Surroundings, AResultDependsOnNeitherOrderNorJobsNorWarmth) {
-  if (!fs::exists(GRADGATE_BINARY_DIR "/bin/gradgate-trainer")) GTEST_SKIP() << "the built-in trainer is not built";
+  if (!has_trainer()) GTEST_SKIP() << "the built-in trainer is not built";
   std::vector<std::string> cells{"{zero: 0, accumulation: 2}", "{zero: 3, dropout: 0.1}", "{zero: 1, precision: bf16}",
                                  "{zero: 2, fault: shard_local_grad_norm}"};
   const auto results = [&](const std::vector<std::string>& flags) {

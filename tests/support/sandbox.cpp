@@ -11,8 +11,15 @@
 #include "common/text.hpp"
 
 namespace gradgate::testing {
+namespace {
+
+std::string search_path() { return fmt::format("{}/bin:{}", GRADGATE_BINARY_DIR, environment_variable("PATH")); }
+
+}  // namespace
 
 fs::path source_path(const std::string& relative) { return fs::path(GRADGATE_SOURCE_DIR) / relative; }
+
+bool has_trainer() { return find_program("gradgate-trainer", {}, search_path()).has_value(); }
 
 Sandbox::Sandbox() {
   std::string name = fs::temp_directory_path() / "gradgate test XXXXXX";
@@ -34,7 +41,7 @@ fs::path Sandbox::write(const std::string& name, const std::string& content) con
 Finished Sandbox::run(const std::vector<std::string>& command, const std::map<std::string, std::string>& env) const {
   // A test that runs on GitHub Actions must not annotate that workflow.
   std::vector<std::string> words{"env", "-u", "GITHUB_ACTIONS", "-u", "GITHUB_STEP_SUMMARY"};
-  words.push_back(fmt::format("PATH={}/bin:{}", GRADGATE_BINARY_DIR, environment_variable("PATH")));
+  words.push_back("PATH=" + search_path());
   for (const auto& [name, value] : env) words.push_back(fmt::format("{}={}", name, value));
   words.insert(words.end(), command.begin(), command.end());
   const auto line = fmt::format("cd {} && exec {} </dev/null 2>&1", shell_quote(path_.string()), shell_join(words));

@@ -19,6 +19,9 @@ struct Finished {
 /// A path in the checkout.
 fs::path source_path(const std::string& relative);
 
+/// Whether the commands of a sandbox find the built-in trainer.
+bool has_trainer();
+
 /// A temporary folder, with a space in its name, in which a test writes files and runs real programs.
 class Sandbox {
  public:

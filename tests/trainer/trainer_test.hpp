@@ -20,8 +20,7 @@ inline Json with(Json params, const Json& changes) {
 class TrainerTest : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (!fs::exists(GRADGATE_BINARY_DIR "/bin/gradgate-trainer"))
-      GTEST_SKIP() << "this build has no LibTorch or no MPI";
+    if (!has_trainer()) GTEST_SKIP() << "this build has no LibTorch or no MPI";
   }
 
   Finished mpirun(int ranks, const std::vector<std::string>& command) {
