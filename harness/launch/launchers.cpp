@@ -58,10 +58,13 @@ std::vector<std::string> launcher_words(const Invocation& invocation, const std:
 
 Environment launcher_variables(const Job& job) {
   if (!uses_mpirun(job.invocation) || !job.invocation.hostfile.empty()) return {};
-  return {{"OMPI_MCA_btl_sm_backing_directory", job.scratch},
-          {"PRTE_MCA_prte_tmpdir_base", job.scratch},
-          {"PRTE_MCA_ras", "^slurm"},
-          {"PRTE_MCA_plm", "^slurm"}};  // Inside a Slurm job too, these stay on this machine.
+  Environment env{{"OMPI_MCA_btl_sm_backing_directory", job.scratch},
+                  {"PRTE_MCA_prte_tmpdir_base", job.scratch},
+                  {"PRTE_MCA_ras", "^slurm"},
+                  {"PRTE_MCA_plm", "^slurm"}};  // Inside a Slurm job too, these stay on this machine.
+  // UCX is loaded but carries nothing here. Installing its memory hooks spins for as long as LibTorch takes to load.
+  if (job.invocation.builtin && job.gpus.empty()) env["UCX_MEM_EVENTS"] = "no";
+  return env;
 }
 
 std::string master_address(const Invocation& invocation) {

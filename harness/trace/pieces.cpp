@@ -31,7 +31,8 @@ void Pieces::add(Piece piece) {
   tensor_.replicated = tensor_.replicated || same->first.rank != piece.rank;
   ++same->count;
   if (same_bits(same->first, piece)) return;
-  same->excess = same->excess.plus(piece.sketch.minus(same->first.sketch));
+  if (!same->excess) same->excess = std::make_unique<Sketch>();
+  *same->excess = same->excess->plus(piece.sketch.minus(same->first.sketch));
   if (!tensor_.differing_ranks && !tensor_.nonfinite_rank) tensor_.differing_ranks = {same->first.rank, piece.rank};
 }
 
@@ -54,7 +55,8 @@ Tensor Pieces::assemble() const {
   double squares = 0;
   for (const auto& [piece, excess, count] : distinct_) {
     const double weight = recut ? count * elements / recorded : 1;
-    tensor.sketch = tensor.sketch.plus(piece.sketch, weight).plus(excess, weight / count);
+    tensor.sketch = tensor.sketch.plus(piece.sketch, weight);
+    if (excess) tensor.sketch = tensor.sketch.plus(*excess, weight / count);
     squares += weight * piece.norm * piece.norm;
   }
   tensor.norm = summed || tensor.differing_ranks ? tensor.sketch.norm() : std::sqrt(squares);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,7 +33,7 @@ class Pieces {
  private:
   struct Replicas {
     Piece first;
-    Sketch excess;  ///< Σ (replica − first), which stays exactly zero while they agree.
+    std::unique_ptr<Sketch> excess;  ///< Σ (replica − first). Null while they agree, which halves the memory.
     int count = 1;
   };
 
