@@ -150,7 +150,9 @@ TEST(Releases, ABaselineFrom4490CatchesTheChangeIn5170) {
   ASSERT_EQ(sandbox.run({"gradgate", "baseline", "out", "-o", "old.json"}).status, 0);
   const Gated gated(sandbox, scenario, {"--only", only, "--baseline", "old.json"});
   EXPECT_EQ(gated.finished.status, 1);
-  EXPECT_THAT(gated.cells.at(0).at("explanation").get<std::string>(), HasSubstr("6.5% at step 1"));
+  // The releases' own logs start at 5.1941 and 5.5523: 6.5% of the new loss, and 6.9% of the baseline's.
+  EXPECT_NEAR(gated.cells.at(0).at("first_divergence").at("ratio").get<double>(), 5.5523 / 5.1941, 1e-4);
+  EXPECT_THAT(gated.cells.at(0).at("explanation").get<std::string>(), HasSubstr("+6.9% at step 1"));
   EXPECT_THAT(gated.finished.output, HasSubstr("transformers is 5.17.0 here, and was 4.49.0"));
 }
 
