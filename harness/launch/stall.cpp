@@ -87,7 +87,7 @@ void StallWatch::sample_activity(const Situation& situation, const std::vector<i
            (process.state == 'R' && seconds == before->second);
   }
   demanded_ = std::move(demanded);
-  if (busy) active_ = Clock::now();
+  if (busy && !stopped_) active_ = Clock::now();
 }
 
 std::optional<Outcome::Kind> StallWatch::check(const std::vector<int>& pids) {

@@ -16,7 +16,7 @@ namespace gradgate {
 ///
 /// A job has stalled when it has written nothing for the stall timeout, its training has begun, and the ranks that the
 /// others wait for have not asked for a core in that time. Ranks that wait in different collectives have stalled
-/// however busily they wait.
+/// however busily they wait, and so have those beside a process that a signal has stopped.
 class StallWatch {
  public:
   explicit StallWatch(const Job& job) : job_(job) {}

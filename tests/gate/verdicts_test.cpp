@@ -140,6 +140,12 @@ TEST_F(ToyGate, ASlowStartIsNoStallButMeetsTheTimeout) {
   EXPECT_EQ(last_cell()["pattern"], "timeout");
 }
 
+TEST_F(ToyGate, AStoppedRankIsAStallThoughTheOtherSpins) {
+  scenario("stopped", "stall_timeout: 0.5\ntimeout: 20", "", "{world_size: [2]}");
+  EXPECT_EQ(run(), 1) << output;
+  EXPECT_EQ(last_cell()["pattern"], "stall");
+}
+
 TEST_F(ToyGate, FailFastLeavesAReportMarkedIncomplete) {
   scenario("half", "", "", "{world_size: [2, 3, 4, 6], accumulation: [1, 2]}");
   EXPECT_EQ(run({"--fail-fast", "--jobs", "1"}), 1) << output;

@@ -97,6 +97,7 @@ reference: {{params: {{collective_timeout: 300}}}}
 params: {{global_batch: 8, world_size: 2, steps: 20}}
 grid: {{collective_timeout: {}}}
 stall_timeout: 1
+exit_timeout: 2
 )",
                                         numbers()));
   endure("collective_timeout", 10, 1500, 1, 20);

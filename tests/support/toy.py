@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import socket
 import subprocess
 import sys
@@ -29,6 +30,10 @@ if mode == "detach":
     subprocess.Popen(["sh", "-c", "sleep 300 &"], start_new_session=True)
 if trouble == "slow_start":
     time.sleep(3)
+if trouble == "stopped":
+    if rank == 0:
+        compute(300)
+    os.kill(os.getpid(), signal.SIGSTOP)
 if trouble == "half":
     scale /= world_size
 if mode == "unseeded":
