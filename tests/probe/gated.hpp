@@ -37,7 +37,7 @@ struct Gated {
 };
 
 /// Runs one of scenarios/frameworks: its healthy cells must pass on `tensors` gradients, and its control be caught.
-inline Gated gate_framework(const std::string& name, int healthy, int tensors) {
+inline Gated gate_framework(const std::string& name, int healthy, int tensors, int controls = 1) {
   const Sandbox sandbox;
   Gated gated(sandbox, source_path("scenarios/frameworks/" + name + ".yaml"));
   EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
@@ -52,7 +52,7 @@ inline Gated gate_framework(const std::string& name, int healthy, int tensors) {
       EXPECT_EQ(metrics.at(metric).at("status"), "pass") << metric << " of " << cell.at("id");
     }
   }
-  EXPECT_EQ(verdicts, (std::map<std::string, int>{{"mismatch", 1}, {"pass", healthy}}));
+  EXPECT_EQ(verdicts, (std::map<std::string, int>{{"mismatch", controls}, {"pass", healthy}}));
   return gated;
 }
 

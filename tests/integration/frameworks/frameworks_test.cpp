@@ -20,7 +20,7 @@ TEST(Frameworks, DeepSpeed) {
   expect_sharded(gated, {{"world_size", 3}, {"zero", 3}}, "parameters", task_bytes);
 }
 
-TEST(Frameworks, DeepSpeedInBf16) { gate_framework("deepspeed_bf16", 2, 13); }
+TEST(Frameworks, DeepSpeedInBf16) { gate_framework("deepspeed_bf16", 2, 13, 2); }
 
 TEST(Frameworks, DeepSpeedThroughAccelerateLaunch) {
   expect_sharded(gate_framework("deepspeed_accelerate", 2, 13), {{"zero", 3}}, "parameters", task_bytes);
