@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from gradgate._imports import is_own, when_imported
+from gradgate._settings import settings
 from gradgate._trace import trace
 
 # The module to wait for, and the adapter whose `install` is then given that module.
@@ -58,6 +59,7 @@ def watch_imports() -> None:
 
 
 def start() -> None:
+    settings.cache_clear()
     trace.folder = os.path.abspath(os.environ["GRADGATE_TRACE"])
     trace.active = True
 

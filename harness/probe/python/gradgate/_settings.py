@@ -1,0 +1,54 @@
+"""What the gate asks of this run (docs/trace-format.md). Needs no torch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from types import MappingProxyType
+from typing import Literal, NamedTuple, TypedDict
+
+Pin = Literal["weights", "samples", "noise"]
+
+
+class Shard(TypedDict):
+    dim: int
+    over: str
+
+
+class Settings(NamedTuple):
+    # Each of these four has a variable of its own.
+    steps: int = 0  # 0: no limit.
+    nudge: float = 0.0
+    nudge_seed: int = 0
+    neutralize: bool = False
+
+    # The keys of the JSON object in GRADGATE_SETTINGS.
+    pin: Sequence[Pin] = ()
+    record: str = ""
+    replay: str = ""
+    groups: Sequence[int] = ()  # For each rank, its data-parallel group. Empty: each rank is one.
+    share_rows: bool = False
+    byte_limit: int = 1 << 32
+    batches: str = ""
+    device: str = "as-written"
+    lock_step: bool = False
+    shards: Mapping[str, Shard] = MappingProxyType({})
+    rename: Mapping[str, str] = MappingProxyType({})
+    saved: str = ""
+    stop_at_checkpoint: int = 0
+    first_step: int = 1
+
+
+@cache
+def settings() -> Settings:
+    """Call it where the value is used: a warm start imports the probe long before its run is known."""
+    import json
+
+    given = json.loads(os.environ.get("GRADGATE_SETTINGS") or "{}")
+    return Settings(
+        steps=int(os.environ.get("GRADGATE_STEPS") or 0),
+        nudge=float(os.environ.get("GRADGATE_NUDGE") or 0),
+        nudge_seed=int(os.environ.get("GRADGATE_NUDGE_SEED") or 0),
+        neutralize=os.environ.get("GRADGATE_NEUTRALIZE") == "1",
+    )._replace(**{key: value for key, value in given.items() if key in Settings._fields and value is not None})
