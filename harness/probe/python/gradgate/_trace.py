@@ -35,6 +35,7 @@ class Trace:
         self.folder = ""
         self.active = False
         self.failure = ""
+        self.rank, self.world_size = 0, 1
         self._file: int | None = None
         self._held: list[Record] = []
         self._facts: Record = {}
@@ -47,7 +48,7 @@ class Trace:
         """Claims the file of the rank in `place`, a rank and a world size, or else of the rank it was launched as."""
         if self.is_open:
             return
-        rank, world_size = place or launched_as() or (0, 1)
+        self.rank, self.world_size = rank, world_size = place or launched_as() or (0, 1)
         os.makedirs(self.folder, exist_ok=True)
         path = os.path.join(self.folder, f"rank-{rank}.jsonl")
         try:

@@ -13,7 +13,7 @@ from gradgate._adapters.pytorch import UPDATE
 from gradgate._probe.hooks import Watch, watch
 from gradgate._probe.sketch import DTYPES, Piece
 from gradgate._probe.training import training
-from gradgate._probe.weights import Weight, pieces_of, resolvers
+from gradgate._probe.weights import Weight, master_refreshers, pieces_of, resolvers
 
 _engines: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -81,8 +81,8 @@ def _new_engine(engine: Any, *_: Any, **__: Any) -> Watch:
     yield None
     if hasattr(engine.optimizer, "refresh_fp32_params"):
         _engines.add(engine)
-        training.remove_optimizer(engine.basic_optimizer)
-        training.add_optimizer(engine.optimizer, _model_tensors)
+        training.optimizers.remove(engine.basic_optimizer)
+        training.optimizers.add(engine.optimizer, _model_tensors)
 
 
 def _refresh_master_weights() -> None:
@@ -91,7 +91,7 @@ def _refresh_master_weights() -> None:
 
 
 def _backward(engine: Any, *_: Any, **__: Any) -> Watch:
-    training.loss_scale = float(getattr(engine.optimizer, "loss_scale", 1.0))
+    training.gradients.scale.set(float(getattr(engine.optimizer, "loss_scale", 1.0)))
     yield None
 
 
@@ -99,13 +99,13 @@ def _update(engine: Any, *_: Any, **__: Any) -> Watch:
     training.before_update(engine.optimizer)
     yield None
     if engine.gradient_clipping() > 0 and (norm := engine.get_global_grad_norm()) is not None:
-        training.clipped_from(norm)
+        training.gradients.clipped_from(norm)
     training.after_update(skipped=bool(getattr(engine.optimizer, "overflow", False)))
 
 
 def install(engine: ModuleType) -> None:
     resolvers.append(_resolve)
-    training.after_nudge.append(_refresh_master_weights)
+    master_refreshers.append(_refresh_master_weights)
     watch(engine.DeepSpeedEngine, "__init__", _new_engine)
     watch(engine.DeepSpeedEngine, "backward", _backward)
     watch(engine.DeepSpeedEngine, "_take_model_step", _update, UPDATE)

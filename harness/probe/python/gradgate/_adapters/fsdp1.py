@@ -55,10 +55,10 @@ def _new_model(model: Any, *_: Any, **__: Any) -> Watch:
 
 
 def _clip(model: Any, max_norm: float, norm_type: float = 2.0) -> Watch:
-    first = training.before_clip(model.parameters())
+    first = training.gradients.before_clip(model.parameters())
     norm = yield None
     if first and float(norm_type) == 2:
-        training.clipped_from(norm)
+        training.gradients.clipped_from(norm)
 
 
 def install(fsdp: ModuleType) -> None:

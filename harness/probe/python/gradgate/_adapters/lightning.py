@@ -11,8 +11,8 @@ from gradgate._probe.training import training
 
 
 def _training_step(strategy: Any, *args: Any, **kwargs: Any) -> Watch:
-    training.forward(strategy.lightning_module, (args, kwargs))
-    yield None
+    call = training.before_forward(strategy.lightning_module, args, kwargs)
+    training.after_forward(call, (yield (strategy, *call.args), call.kwargs))
 
 
 def install(strategies: ModuleType) -> None:

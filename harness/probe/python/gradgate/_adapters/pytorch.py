@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from gradgate import _session
-from gradgate._probe import collectives, noise
+from gradgate._features import FEATURES
+from gradgate._probe import collectives
 from gradgate._probe.hooks import Scope, Watch, guarded, watch, watched
 from gradgate._probe.training import training
 from gradgate._trace import launched_as, trace
@@ -27,16 +28,21 @@ def _is_training_itself() -> bool:
 
 def _forward(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Watch:
     is_traced = torch._C._get_tracing_state() or torch._C._are_functorch_transforms_active()
-    if _is_training_itself() and not is_traced:
-        training.forward(module, (args, kwargs))
-    yield None
+    if is_traced or not _is_training_itself():
+        yield None
+        return
+    call = training.before_forward(module, args, kwargs)
+    training.after_forward(call, (yield (module, *call.args), call.kwargs))
 
 
 def _backward(tensors: Any, grad_tensors: Any = None, *_: Any, **__: Any) -> Watch:
-    if _is_training_itself():
-        outputs = tensors if isinstance(tensors, (list, tuple)) else [tensors]
-        training.backward([output for output in outputs if isinstance(output, Tensor)], grad_tensors is None)
+    if not _is_training_itself():
+        yield None
+        return
+    outputs = tensors if isinstance(tensors, (list, tuple)) else [tensors]
+    training.before_backward([output for output in outputs if isinstance(output, Tensor)], grad_tensors is None)
     yield None
+    training.after_backward()
 
 
 def _listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -45,28 +51,28 @@ def _listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 def _clip_by_norm(parameters: Any, max_norm: float, norm_type: float = 2.0, *args: Any, **kwargs: Any) -> Watch:
     tensors = _listed(parameters)  # A generator can be read only once.
-    first = training.before_clip(tensors)
+    first = training.gradients.before_clip(tensors)
     norm = yield (tensors, max_norm, norm_type, *args), kwargs
     if first and float(norm_type) == 2:
-        training.clipped_from(norm)
+        training.gradients.clipped_from(norm)
 
 
 def _clip_with_norm(parameters: Any, max_norm: float, total_norm: Tensor, *args: Any, **kwargs: Any) -> Watch:
     tensors = _listed(parameters)
-    if training.before_clip(tensors):
-        training.clipped_from(total_norm)
+    if training.gradients.before_clip(tensors):
+        training.gradients.clipped_from(total_norm)
     yield (tensors, max_norm, total_norm, *args), kwargs
 
 
 def _clip_by_value(parameters: Any, *args: Any, **kwargs: Any) -> Watch:
     tensors = _listed(parameters)
-    training.before_clip(tensors)
+    training.gradients.before_clip(tensors)
     yield (tensors, *args), kwargs
 
 
 def _new_optimizer(optimizer: Any, *_: Any, **__: Any) -> Watch:
     yield None
-    training.add_optimizer(optimizer)
+    training.optimizers.add(optimizer)
 
 
 def _capturing(optimizer: Any, closure: Callable[[], Any]) -> Callable[[], Any]:
@@ -95,12 +101,12 @@ def _step(optimizer: Any, *args: Any, **kwargs: Any) -> Watch:
 
 def _scale(scaler: Any, *_: Any, **__: Any) -> Watch:
     yield None
-    training.loss_scale = scaler.get_scale()
+    training.gradients.scale.set(scaler.get_scale())
 
 
 def _unscale(scaler: Any, optimizer: Any) -> Watch:
     yield None
-    training.unscaled.update(map(id, training.tensors_of(optimizer)))
+    training.gradients.scale.taken_from(training.optimizers.tensors_of(optimizer))
 
 
 def _step_unless_overflowed(scaler: Any, optimizer: Any, state: Any, *_: Any, **__: Any) -> Watch:
@@ -148,7 +154,7 @@ def _watch_everywhere(modules: list[ModuleType], name: str, watcher: Any, scope:
 def install(_: ModuleType) -> None:
     watch(torch.nn.Module, "__call__", _forward, PASS)
     watch(torch.autograd, "backward", _backward)
-    noise.install()
+    training.install(FEATURES)
 
     clipping: list[ModuleType] = [torch.nn.utils, torch.nn.utils.clip_grad]
     _watch_everywhere(clipping, "clip_grad_norm_", _clip_by_norm, CLIP)

@@ -73,3 +73,8 @@ def watched(original: Callable[..., Any], watcher: Callable[..., Watch], scope: 
 
 def watch(owner: Any, name: str, watcher: Callable[..., Watch], scope: Scope | None = None) -> None:
     setattr(owner, name, watched(getattr(owner, name), watcher, scope))
+
+
+def watch_builtin(owner: Any, name: str, watcher: Callable[..., Watch]) -> None:
+    watch(owner, name, watcher)
+    torch.jit._builtins._register_builtin(getattr(owner, name), f"aten::{name}")  # Or TorchScript would compile it.

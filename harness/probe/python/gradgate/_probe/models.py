@@ -88,9 +88,30 @@ class Inventory:
         self.models: list[tuple[str, Module]] = []  # Each with the prefix of its names.
         self.weights: dict[str, Weight] = {}
         self.tensors: set[int] = set()
+        self.is_indirect = False  # The optimizers hold copies or shards that the script made itself.
+        self._searched: set[int] = set()
         self._loose = 0
 
-    def add_models(self, models: list[Module]) -> dict[str, Weight]:
+    def begin(self, held: list[Tensor], called: Module | None) -> dict[str, Weight]:
+        models = find_models(held, called)
+        if called is not None and not models:
+            self.is_indirect, models = True, [unwrapped(called)]
+        return self._add_models(models)
+
+    def adopt(self, held: list[Tensor]) -> dict[str, Weight]:
+        """Follows what an optimizer has gained since the training began, and tensors that belong to no module."""
+        new = [tensor for tensor in held if id(tensor) not in self.tensors and id(tensor) not in self._searched]
+        if not new or self.is_indirect:
+            return {}
+        self._searched.update(map(id, new))
+        weights = self._add_models(find_models(new, None))
+        return weights | self._add_loose([tensor for tensor in new if id(tensor) not in self.tensors])
+
+    def updated_through(self, held: set[int]) -> dict[str, Weight]:
+        """The weights that an optimizer updates, by the identities of the tensors that it holds."""
+        return {name: w for name, w in self.weights.items() if self.is_indirect or id(w.tensor) in held}
+
+    def _add_models(self, models: list[Module]) -> dict[str, Weight]:
         """One model keeps its own names. With several, each name starts with its model's class."""
         added: dict[str, Weight] = {}
         for model in models:
@@ -104,7 +125,7 @@ class Inventory:
             added.update(self._add(named))
         return added
 
-    def add_loose(self, tensors: list[Tensor]) -> dict[str, Weight]:
+    def _add_loose(self, tensors: list[Tensor]) -> dict[str, Weight]:
         """Tensors that belong to no module are numbered in the optimizer's order."""
         first, self._loose = self._loose, self._loose + len(tensors)
         return self._add({f"parameter#{first + n + 1}": Weight(tensor) for n, tensor in enumerate(tensors)})

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gradgate._probe.sketch import DTYPES, Piece, nudged
-from gradgate._trace import CannotProbeError
+from gradgate._probe.sketch import DTYPES, Piece, describe, nudged
+from gradgate._trace import CannotProbeError, Record
 
 
 def _shard_of(tensor: Any) -> list[Piece]:
@@ -72,6 +73,18 @@ def scalar_of(value: Any) -> Tensor | None:
     return local_part(value).clone()
 
 
+def tensor_records(kind: str, name: str, pieces: list[Piece]) -> list[Record]:
+    fields = {"type": "tensor", "kind": kind, "name": name}
+    return [{**fields, **describe(piece, digest=kind != "gradient")} for piece in pieces]
+
+
+def place_in(whole: Tensor, piece: Piece) -> Tensor:
+    """The elements of a whole tensor that a piece stands for."""
+    for axis, (offset, size) in enumerate(zip(*piece.box or ())):
+        whole = whole.narrow(axis, offset, size)
+    return whole if piece.begin is None else whole.reshape(-1).narrow(0, piece.begin, piece.data.numel())
+
+
 class Weight:
     """A plain parameter or a DTensor. Frameworks that keep the data elsewhere have subclasses."""
 
@@ -89,6 +102,19 @@ class Weight:
         """Every place that the next forward pass may read the weight from."""
         return self.values()
 
+    def export(self) -> list[Piece]:
+        """This rank's pieces, copied to the CPU."""
+        return [replace(piece, data=piece.data.to("cpu", copy=True)) for piece in self.values()]
+
+    def assign(self, whole: Tensor) -> bool:
+        """Takes this rank's part of a whole tensor, if its shape fits. Call `refresh_master_weights` after the last."""
+        copies = self.copies()
+        if any(piece.shape != whole.shape or piece.partial is not None for piece in copies):
+            return False
+        for piece in copies:
+            piece.data.data.copy_(place_in(whole, piece).reshape(piece.data.shape))
+        return True
+
     def nudge(self, size: float, seed: int) -> None:
         copies = self.copies()
         for piece, data in [(piece, nudged(piece, size, seed)) for piece in copies]:  # Copies may share their memory.
@@ -99,3 +125,11 @@ class Weight:
 # None hides a parameter that the framework added.
 Resolver = Callable[[torch.nn.Module], dict[str, "Weight | None"]]
 resolvers: list[Resolver] = []
+
+# Each has the optimizers of its framework copy the model's weights again.
+master_refreshers: list[Callable[[], None]] = []
+
+
+def refresh_master_weights() -> None:
+    for refresh in master_refreshers:
+        refresh()

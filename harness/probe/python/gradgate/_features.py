@@ -1,0 +1,18 @@
+"""Everything that listens to a training. They hear each event in this order, so steering comes before watching."""
+
+from __future__ import annotations
+
+from gradgate._probe.events import Listener
+from gradgate._probe.noise import Noise
+from gradgate._probe.precision import Precision
+from gradgate._probe.samples import Samples
+from gradgate._steering.neutralize import Neutralize
+from gradgate._steering.nudge import Nudge
+
+FEATURES: tuple[type[Listener], ...] = (
+    Nudge,
+    Neutralize,
+    Noise,
+    Precision,
+    Samples,
+)

@@ -1,0 +1,65 @@
+"""What a feature can hear of a training. A feature is a subclass of `Listener`, and a line in `_features.py`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+from torch.nn import Module
+
+from gradgate._probe.models import Inventory
+from gradgate._probe.weights import Weight
+
+
+@dataclass
+class Call:
+    """An outermost forward pass. A listener that steers may put other arguments in it."""
+
+    module: Module
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    trains: bool  # The training has begun, and autograd records this pass.
+
+
+class Listener:
+    """One is made for each run that wants it. An exception in any method is the probe's own failure."""
+
+    @staticmethod
+    def install() -> None:
+        """Adds the feature's own hooks when torch is imported. That may be before the settings are known."""
+
+    @staticmethod
+    def is_wanted() -> bool:
+        return True
+
+    def begin(self, inventory: Inventory, called: Module | None) -> None:
+        """Comes before the first `adopt`. `called` is about to run; None if the first forward pass went unseen."""
+
+    def adopt(self, weights: dict[str, Weight]) -> None:
+        """These weights are about to be recorded as step 0: first those of `begin`, then any that turn up later."""
+
+    def before_forward(self, call: Call) -> None:
+        """Also for an evaluation, and before the training begins."""
+
+    def after_forward(self, call: Call, result: object) -> None:
+        pass
+
+    def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
+        pass
+
+    def after_backward(self) -> None:
+        """The reductions of DDP and FSDP have run."""
+
+    def before_update(self, step: int, optimizer: Any) -> None:
+        """Once for each optimizer of a step, after its gradients were taken."""
+
+    def after_step(self, step: int) -> None:
+        """The step's parameters have been recorded, and its `step` record comes next."""
+
+    def step_fields(self) -> dict[str, object]:
+        """What to add to that record."""
+        return {}
+
+    def end(self) -> None:
+        """The training is over, with no error. The trace is still open."""

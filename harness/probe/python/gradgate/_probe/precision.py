@@ -1,0 +1,76 @@
+"""The device and the coarsest type that a training computes in."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradgate._probe.events import Call, Listener
+from gradgate._probe.sketch import DTYPES
+from gradgate._probe.training import training
+from gradgate._probe.weights import Weight
+from gradgate._trace import trace
+
+_FINEST_FIRST = ("fp64", "fp32", "tf32", "fp16", "bf16")
+
+
+def _autocast_precisions() -> set[str]:
+    """Autocast that is on now, or that Accelerate turns on inside the model, where a compiled graph would hide it."""
+    found = {DTYPES[torch.get_autocast_dtype(kind)] for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)}
+    state = getattr(sys.modules.get("accelerate.state"), "AcceleratorState", None)
+    return found | ({getattr(state, "_shared_state", {}).get("_mixed_precision", "")} & {"fp16", "bf16"})
+
+
+def _allows_tf32(backend: Any, legacy: Any) -> bool:
+    precision = getattr(backend, "fp32_precision", None)  # Reading the older flag raises once this one is in use.
+    return bool(legacy.allow_tf32 if precision is None else precision == "tf32")
+
+
+def _graph_precisions(outputs: Iterable[Tensor]) -> set[str]:
+    """The types of all that autograd recorded, which shows every cast, whoever made it."""
+    found: set[str] = set()
+    waiting: list[Any] = [output.grad_fn for output in outputs if output.grad_fn is not None]
+    on_gpu = any(output.is_cuda for output in outputs)
+    seen = set(waiting)
+    while waiting:
+        node = waiting.pop()
+        found.update(DTYPES[entry.dtype] for entry in getattr(node, "_input_metadata", ()) if entry.dtype in DTYPES)
+        for following, _ in node.next_functions:
+            if following is not None and following not in seen:
+                seen.add(following)
+                waiting.append(following)
+    if on_gpu and "fp32" in found and torch.cuda.get_device_capability()[0] >= 8:
+        matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+        convolves = any(node.name().startswith(("Convolution", "Cudnn")) for node in seen)
+        if _allows_tf32(matmul, matmul) or (convolves and _allows_tf32(getattr(cudnn, "conv", None), cudnn)):
+            found.add("tf32")
+    return found
+
+
+class Precision(Listener):
+    def __init__(self) -> None:
+        self._found: set[str] = set()
+        self._saw_a_loss = False
+
+    def adopt(self, weights: dict[str, Weight]) -> None:
+        pieces = [piece for weight in weights.values() for piece in weight.values()]
+        self._found.update(DTYPES[piece.data.dtype] for piece in pieces)
+        if pieces:
+            trace.fact("device", str(next((p for p in pieces if not p.data.is_cpu), pieces[0]).data.device))
+
+    def before_forward(self, call: Call) -> None:
+        if call.trains:
+            self._found |= _autocast_precisions()
+
+    def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
+        if training.done == 0 and not self._saw_a_loss:
+            self._found |= _graph_precisions(outputs)
+        self._saw_a_loss |= is_loss
+
+    def after_step(self, step: int) -> None:
+        if self._found:
+            trace.fact("precision", max(self._found, key=_FINEST_FIRST.index))
