@@ -15,10 +15,10 @@ function(gradgate_precompile target)
   target_precompile_headers(${target} REUSE_FROM gradgate_common)
 endfunction()
 
-# gradgate_library(NAME [LINK targets...]): the library gradgate_NAME, from the sources in this folder.
-# Its headers are included as "NAME/file.hpp".
+# gradgate_library(NAME [LINK targets...] [PRIVATE targets...]): the library gradgate_NAME, from the sources in this folder.
+# Its headers are included as "NAME/file.hpp". Its users see the headers of LINK too, but not those of PRIVATE.
 function(gradgate_library name)
-  cmake_parse_arguments(arg "" "" "LINK" ${ARGN})
+  cmake_parse_arguments(arg "" "" "LINK;PRIVATE" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   if(NOT sources)
     add_library(gradgate_${name} INTERFACE)
@@ -34,11 +34,14 @@ function(gradgate_library name)
   file(CREATE_LINK ${back} ${view}/${name} SYMBOLIC)
   target_include_directories(gradgate_${name} ${scope} ${view})
   target_link_libraries(gradgate_${name} ${scope} ${arg_LINK})
+  if(arg_PRIVATE)
+    target_link_libraries(gradgate_${name} PRIVATE ${arg_PRIVATE})
+  endif()
 endfunction()
 
 # The same for a part of the gate, which links no LibTorch, MPI or CUDA.
 function(gradgate_gate_library name)
-  gradgate_library(${name} LINK gradgate_common ${ARGN})
+  gradgate_library(${name} LINK gradgate_common PRIVATE ${ARGN})
   get_target_property(type gradgate_${name} TYPE)
   if(NOT type STREQUAL INTERFACE_LIBRARY)
     gradgate_precompile(gradgate_${name})

@@ -29,6 +29,6 @@ function(gradgate_trainer_library name)
   target_precompile_headers(gradgate_${name} REUSE_FROM gradgate_recorder)
 endfunction()
 
-foreach(folder data model single comm parallel faults program)
+foreach(folder data network single comm parallel faults program)
   add_subdirectory(${folder})
 endforeach()

@@ -1,3 +1,3 @@
-gradgate_gate_library(reports)
+gradgate_gate_library(reports gradgate_model)
 add_subdirectory(dashboard)
 target_link_libraries(gradgate_reports PRIVATE gradgate_dashboard_files)

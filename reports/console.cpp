@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/text.hpp"
-#include "reports/digest.hpp"
 #include "reports/escape.hpp"
+#include "reports/summary_text.hpp"
 #include "reports/tables.hpp"
 #include "reports/writers.hpp"
 

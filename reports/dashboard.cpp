@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "reports/digest.hpp"
 #include "reports/outputs.hpp"
+#include "reports/summary_text.hpp"
 #include "reports/writers.hpp"
 
 // Defined by dashboard/CMakeLists.txt.

@@ -3,7 +3,7 @@
 #include <tuple>
 #include <type_traits>
 
-#include "reports/report.hpp"
+#include "model/report.hpp"
 
 /// Each part of a report as a list of named members. Writing, reading and masking all walk this one list.
 namespace gradgate::fields {
@@ -140,6 +140,7 @@ inline constexpr auto of<Report> = std::tuple{
     Field{"strict", &Report::strict},
     Field{"set", &Report::set},
     Field{"thresholds", &Report::thresholds},
+    Field{"keys", &Report::keys},
     Field{"plan", &Report::plan, Kind::word},
     Field{"shard", &Report::shard},
     Field{"warnings", &Report::warnings},

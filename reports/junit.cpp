@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "reports/digest.hpp"
 #include "reports/escape.hpp"
+#include "reports/summary_text.hpp"
 #include "reports/writers.hpp"
 
 namespace gradgate {

@@ -2,8 +2,8 @@
 #include <fmt/ranges.h>
 
 #include "common/text.hpp"
-#include "reports/digest.hpp"
 #include "reports/escape.hpp"
+#include "reports/summary_text.hpp"
 #include "reports/tables.hpp"
 #include "reports/writers.hpp"
 

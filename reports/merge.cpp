@@ -24,8 +24,9 @@ std::string run_difference(const Report& one, const Report& other, int one_count
   }
   const auto same = [&](auto member) { return std::ranges::equal(one.scenarios, other.scenarios, {}, member, member); };
   if (!same(&ScenarioReport::name) || !same(&ScenarioReport::text)) return "their scenarios differ";
-  if (one.set != other.set || one.thresholds != other.thresholds || one.strict != other.strict) {
-    return "their --set, --threshold or --strict differ";
+  if (one.set != other.set || one.thresholds != other.thresholds || one.keys != other.keys ||
+      one.strict != other.strict) {
+    return "their --set, --threshold, --strict or other flags differ";
   }
   if (!same(&ScenarioReport::cells)) return "they select different cells";
   return one.plan == other.plan ? "" : "their options or files differ";

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "common/files.hpp"
-#include "reports/report.hpp"
+#include "model/report.hpp"
 
 namespace gradgate {
 

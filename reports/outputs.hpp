@@ -5,8 +5,8 @@
 #include <string>
 
 #include "common/files.hpp"
+#include "model/report.hpp"
 #include "reports/escape.hpp"
-#include "reports/report.hpp"
 #include "reports/secrets.hpp"
 
 namespace gradgate {

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <thread>
 
-#include "reports/digest.hpp"
 #include "reports/outputs.hpp"
+#include "reports/summary_text.hpp"
 #include "reports/terminal.hpp"
 
 namespace gradgate {

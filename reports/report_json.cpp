@@ -45,7 +45,7 @@ void encode(std::string& out, const T& value) {
     write_number(out, value);
   } else if constexpr (std::is_same_v<T, std::string>) {
     write_string(out, value);
-  } else if constexpr (std::is_same_v<T, Verdict>) {
+  } else if constexpr (NamedEnum<T>) {
     write_string(out, name_of(value));
   } else if constexpr (std::is_same_v<T, Json>) {
     out += dump_json(value);
@@ -90,10 +90,13 @@ template <typename T>
 void decode(const Json& json, T& value) {
   if constexpr (std::is_same_v<T, double>) {
     value = number_from_json(json);
-  } else if constexpr (std::is_same_v<T, Verdict>) {
-    const auto verdict = parse_verdict(json.get<std::string>());
-    if (!verdict) throw InputError(fmt::format("{} is not a verdict", dump_json(json)));
-    value = *verdict;
+  } else if constexpr (std::is_same_v<T, Pattern>) {
+    value = parse_enum<T>(json.get<std::string>()).value_or(Pattern::unknown);  // A later release may have more.
+  } else if constexpr (NamedEnum<T>) {
+    const auto known = parse_enum<T>(json.get<std::string>());
+    const char* kind = std::is_same_v<T, Verdict> ? "a verdict" : "one of its words";
+    if (!known) throw InputError(fmt::format("{} is not {}", dump_json(json), kind));
+    value = *known;
   } else if constexpr (std::is_same_v<T, Json>) {
     require_type(json.is_object(), "an object", json);
     value = json;

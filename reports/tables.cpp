@@ -6,7 +6,7 @@
 #include <set>
 
 #include "common/text.hpp"
-#include "reports/digest.hpp"
+#include "reports/summary_text.hpp"
 
 namespace gradgate {
 namespace {

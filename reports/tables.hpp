@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "reports/report.hpp"
+#include "model/report.hpp"
 
 namespace gradgate {
 

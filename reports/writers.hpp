@@ -3,7 +3,7 @@
 #include <string>
 
 #include "common/files.hpp"
-#include "reports/report.hpp"
+#include "model/report.hpp"
 #include "reports/terminal.hpp"
 
 /// One function a format. Each takes a report whose secrets are already masked.

@@ -1,4 +1,4 @@
-#include "gate/baseline.hpp"
+#include "run/baseline_file.hpp"
 
 #include <fmt/format.h>
 

@@ -20,6 +20,7 @@ int check_command(CheckOptions& options) {
   // They become part of the scenario, so that a saved one runs the same.
   options.scenario.set = std::exchange(options.gate.overrides.set, {});
   options.scenario.thresholds = std::exchange(options.gate.overrides.thresholds, {});
+  options.scenario.keys = std::exchange(options.gate.overrides.keys, {});
   const fs::path path = fs::absolute(options.save.empty() ? "check.yaml" : options.save).lexically_normal();
   options.scenario.folder = path.parent_path();
   const std::string text = scenario_for_command(options.command, options.scenario);

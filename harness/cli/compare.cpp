@@ -2,9 +2,9 @@
 #include <memory>
 
 #include "command.hpp"
-#include "gate/compare.hpp"
-#include "gate/output_folder.hpp"
+#include "commands/compare.hpp"
 #include "reports/outputs.hpp"
+#include "run/output_folder.hpp"
 
 namespace gradgate::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "gate/gate.hpp"
+#include "run/gate.hpp"
 
 namespace gradgate::cli {
 
@@ -10,6 +10,13 @@ namespace gradgate::cli {
 inline void add_repeated(CLI::App& app, const char* name, std::vector<std::string>& words, const char* form,
                          const char* help) {
   app.add_option(name, words, help)->type_name(form)->allow_extra_args(false);
+}
+
+/// A flag that stands in for a scenario's key.
+inline void add_key_flag(CLI::App& app, const char* flag, const std::string& key, GateOptions& options,
+                         const char* form, const char* help) {
+  const auto keep = [key, &options](const std::string& value) { options.overrides.keys.push_back(key + "=" + value); };
+  app.add_option_function<std::string>(flag, keep, help)->type_name(form);
 }
 
 /// The options of every command that runs trainings.
@@ -22,6 +29,8 @@ inline void add_gate_options(CLI::App& app, GateOptions& options) {
   app.add_option("-j,--jobs", options.runner.jobs, "Runs side by side (default: as many as the cores hold)")
       ->type_name("N")
       ->check(CLI::Range(1, 4096).description(""));
+  add_key_flag(app, "--pin", "subject.pin", options, "WHAT", "auto, off, or some of weights,samples,noise");
+  add_key_flag(app, "--device", "subject.device", options, "NAME", "auto, cpu, cuda or as-written");
   app.add_flag("--cold", options.runner.cold, "Start every run anew, with no warm processes");
 }
 

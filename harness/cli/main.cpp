@@ -6,10 +6,10 @@
 
 #include "command.hpp"
 #include "common/error.hpp"
-#include "gate/output_folder.hpp"
 #include "launch/keeper.hpp"
 #include "launch/rank.hpp"
 #include "reports/outputs.hpp"
+#include "run/output_folder.hpp"
 
 namespace gradgate::cli {
 namespace {

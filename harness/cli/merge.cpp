@@ -7,8 +7,8 @@
 #include "command.hpp"
 #include "common/error.hpp"
 #include "explain/findings.hpp"
-#include "gate/output_folder.hpp"
 #include "reports/outputs.hpp"
+#include "run/output_folder.hpp"
 
 namespace gradgate::cli {
 namespace {

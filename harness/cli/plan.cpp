@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "command.hpp"
-#include "gate/gate.hpp"
 #include "launch/launchers.hpp"
+#include "run/gate.hpp"
 #include "scenario/plan.hpp"
 
 namespace gradgate::cli {

@@ -3,10 +3,10 @@
 #include <memory>
 
 #include "command.hpp"
+#include "commands/repro.hpp"
+#include "commands/shrink.hpp"
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "gate/recall.hpp"
-#include "gate/shrink.hpp"
 #include "gate_options.hpp"
 #include "launch/launchers.hpp"
 #include "launch/stop.hpp"

@@ -2,9 +2,9 @@
 #include <memory>
 
 #include "command.hpp"
-#include "gate/agenda.hpp"
 #include "gate_options.hpp"
 #include "reports/outputs.hpp"
+#include "run/schedule.hpp"
 
 namespace gradgate::cli {
 namespace {

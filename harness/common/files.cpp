@@ -39,6 +39,11 @@ std::string read_tail(const fs::path& path, std::size_t bytes) {
   return tail;
 }
 
+void fail_to_write(int error, const std::string& message) {
+  if (error == ENOSPC || error == EDQUOT || error == EIO || error == EMFILE) throw MachineError(message);
+  throw InputError(message);
+}
+
 void write_file(const fs::path& path, std::string_view content) {
   const fs::path partial = fmt::format("{}.{}.partial", path.string(), ::getpid());
   const int file = ::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
@@ -52,7 +57,7 @@ void write_file(const fs::path& path, std::string_view content) {
   if (error == 0 && ::rename(partial.c_str(), path.c_str()) != 0) error = errno;
   if (error == 0) return;
   ::unlink(partial.c_str());
-  throw InputError(fmt::format("cannot write {}: {}", path.string(), std::generic_category().message(error)));
+  fail_to_write(error, fmt::format("cannot write {}: {}", path.string(), std::generic_category().message(error)));
 }
 
 fs::path own_program() { return fs::read_symlink("/proc/self/exe"); }

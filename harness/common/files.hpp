@@ -16,7 +16,10 @@ std::string read_file(const fs::path& path, std::size_t limit = std::size_t{1} <
 /// The last `bytes` of a file, from the start of a line; empty if there is no such file.
 std::string read_tail(const fs::path& path, std::size_t bytes);
 
-/// Writes beside `path` and renames, so that no reader sees half a file. Throws InputError.
+/// Throws MachineError if `error`, an errno, is the machine's trouble, and InputError if it is the path's.
+[[noreturn]] void fail_to_write(int error, const std::string& message);
+
+/// Writes beside `path` and renames, so that no reader sees half a file. Throws as `fail_to_write` does.
 void write_file(const fs::path& path, std::string_view content);
 
 /// The running program, and the folder above its `bin`.

@@ -10,6 +10,7 @@
 #include "explain/failure.hpp"
 #include "explain/symptoms.hpp"
 #include "judge/tally.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {
@@ -18,18 +19,19 @@ Explanation explain_pass(const Judgement& judgement) {
   std::vector<std::string> compared;
   std::int64_t steps = 0;
   for (const auto& [name, report] : judgement.metrics) {
-    if (report.status != status::pass) continue;
+    if (report.status != Status::pass) continue;
     compared.push_back(
         report.tensors_compared > 0 ? fmt::format("{} ({})", name, counted(report.tensors_compared, "tensor")) : name);
     steps = std::max(steps, report.steps_compared - (name == metric::replicas ? 1 : 0));
   }
   const auto passed = [&](const char* name) {
-    return judgement.metrics.contains(name) && judgement.metrics.at(name).status == status::pass;
+    return judgement.metrics.contains(name) && judgement.metrics.at(name).status == Status::pass;
   };
   const bool loss_alone =
       passed(metric::loss) && !passed(metric::grad_norm) && !passed(metric::gradients) && !passed(metric::parameters);
-  return {"", fmt::format("agrees over {} in {}{}", counted(steps, "step"), fmt::join(compared, ", "),
-                          loss_alone ? ". It passes on the loss alone, which most gradient bugs hardly touch" : "")};
+  return {Pattern::none,
+          fmt::format("agrees over {} in {}{}", counted(steps, "step"), fmt::join(compared, ", "),
+                      loss_alone ? ". It passes on the loss alone, which most gradient bugs hardly touch" : "")};
 }
 
 Explanation explain_nonfinite(const Judgement& judgement, const Trace& candidate) {
@@ -53,7 +55,7 @@ Explanation explain_nonfinite(const Judgement& judgement, const Trace& candidate
   }
   const auto [step, place] = first.value_or(std::pair<std::int64_t, std::string>(0, "in the run"));
   const Divergence earlier = judgement.first_divergence.value_or(Divergence{.step = step});
-  return {"nonfinite",
+  return {Pattern::nonfinite,
           fmt::format("NaN or infinity first appears at step {}, {}, where the reference is finite. {}", step, place,
                       earlier.step < step
                           ? fmt::format("The runs had parted before, in `{}` at step {}", earlier.metric, earlier.step)
@@ -67,7 +69,7 @@ Explanation explain_mismatch(const Symptoms& symptoms, const Divergence& first) 
   const char* metric = symptoms.bad(metric::gradients) ? metric::gradients : first.metric.c_str();
   const auto& tensors = symptoms.bad_tensors(metric);
   return {
-      "unknown",
+      Pattern::unknown,
       fmt::format("a real divergence that fits no known pattern: `{}`{} is off by {:.2g} {}, where {:.2g} is allowed",
                   metric, tensors.empty() ? "" : " of `" + tensors.front() + "`", symptoms.error(metric, first.step),
                   symptoms.since(), symptoms.threshold(metric, first.step)),
@@ -88,7 +90,7 @@ Explanation explain(const Judgement& judgement, const Evidence& evidence, const 
     return explain_mismatch({judgement, reference, evidence.candidate->trace, params, first.step}, first);
   }
   const Obstacle& obstacle = judgement.obstacles.front();
-  if (obstacle.pattern != "reference_failed") return {obstacle.pattern, obstacle.reason};
+  if (obstacle.pattern != Pattern::reference_failed) return {obstacle.pattern, obstacle.reason};
   return {obstacle.pattern, "the reference itself failed, so there is nothing to compare with: " +
                                 explain_failure(evidence.reference(), 0).text};
 }

@@ -8,7 +8,7 @@
 namespace gradgate {
 
 struct Explanation {
-  std::string pattern;  ///< A stable word; docs/diagnosis.md lists them.
+  Pattern pattern = Pattern::none;
   std::string text;
   bool round_off_could_do_this = false;  ///< Nothing about it rules out one activation or update changing its sign.
 };

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "common/text.hpp"
-#include "trace/collectives.hpp"
+#include "model/collectives.hpp"
 
 namespace gradgate {
 namespace {
@@ -56,7 +56,7 @@ std::string error_line(std::string_view text) {
 
 struct Suspect {
   int rank = 0;
-  std::string ending;
+  Ending ending;
   std::string error;
   bool echo = false;
   double time = 0;
@@ -68,7 +68,7 @@ Suspect first_to_fail(const Run& run) {
   for (const auto& rank : run.trace.ranks) {
     if (rank.error)
       suspects.push_back(
-          {rank.rank, "", error_line(rank.error->message), is_echo(rank.error->message), rank.error->time});
+          {rank.rank, {}, error_line(rank.error->message), is_echo(rank.error->message), rank.error->time});
   }
   const std::size_t recorded = suspects.size();
   for (const auto& process : run.outcome.processes) {
@@ -97,12 +97,13 @@ Explanation explain_crash(const Run& run) {
   if (const RankTrace* rank = run.trace.rank(first.rank)) {
     text += rank->ended ? ", after its last step" : fmt::format(", in step {}", rank->last_step + 1);
   }
-  if (!first.ending.empty()) text += fmt::format(" ({})", first.ending);
-  if (!first.error.empty()) text += (first.ending.starts_with("signal") ? "; its last words: " : ": ") + first.error;
+  if (first.ending.kind != Ending::Kind::unknown) text += fmt::format(" ({})", describe(first.ending));
+  if (!first.error.empty())
+    text += (first.ending.kind == Ending::Kind::signal ? "; its last words: " : ": ") + first.error;
   // Ranks that wait for one that died say nothing new, but a rank that lost a healthy peer was alone in its call.
   const auto disagreement = first_disagreement(run.trace);
-  if (!disagreement || !(disagreement->conflicting || first.echo)) return {"crash", text};
-  return {"collective_mismatch", fmt::format("{}. Then {}", describe_disagreement(*disagreement), text)};
+  if (!disagreement || !(disagreement->conflicting || first.echo)) return {Pattern::crash, text};
+  return {Pattern::collective_mismatch, fmt::format("{}. Then {}", describe_disagreement(*disagreement), text)};
 }
 
 Explanation explain_hang(const Run& run, std::int64_t steps_due) {
@@ -114,7 +115,7 @@ Explanation explain_hang(const Run& run, std::int64_t steps_due) {
     for (const auto& process : outcome.processes) {
       if (process.rank >= 0 && process.ending == ended_by_gate) lingering.push_back(process.rank);
     }
-    return {"slow_exit",
+    return {Pattern::slow_exit,
             fmt::format("the training finished its last step, but {} had not left when the limit of {:g} s "
                         "passed. Look at the teardown: a barrier, a thread or a child that does not end",
                         lingering.empty() ? "it" : name_ranks(lingering), outcome.limit)};
@@ -126,20 +127,21 @@ Explanation explain_hang(const Run& run, std::int64_t steps_due) {
   for (const auto& [number, step] : run.trace.steps) {
     if (!disagreement || step.skipping_ranks == 0 || std::cmp_equal(step.skipping_ranks, run.trace.ranks.size()))
       continue;
-    return {"collective_mismatch",
+    return {Pattern::collective_mismatch,
             fmt::format("{}: {}. Only {} of {} ranks skipped update {}: share the overflow flag between them", text,
                         describe_disagreement(*disagreement), step.skipping_ranks, run.trace.ranks.size(), number)};
   }
   if (disagreement && disagreement->conflicting) {
-    return {"collective_mismatch", fmt::format("{}: {}. Every rank must enter the same collectives in the same order",
-                                               text, describe_disagreement(*disagreement))};
+    return {Pattern::collective_mismatch,
+            fmt::format("{}: {}. Every rank must enter the same collectives in the same order", text,
+                        describe_disagreement(*disagreement))};
   }
   if (disagreement && stalled) {
-    return {"collective_mismatch", fmt::format("{}: {}. Look at what keeps the others from that call", text,
-                                               describe_disagreement(*disagreement))};
+    return {Pattern::collective_mismatch, fmt::format("{}: {}. Look at what keeps the others from that call", text,
+                                                      describe_disagreement(*disagreement))};
   }
-  if (stalled) return {"stall", text + ". The ranks agree on their collectives, so look at their stacks"};
-  return {"timeout", text + ". If it is only slow, raise `timeout`"};
+  if (stalled) return {Pattern::stall, text + ". The ranks agree on their collectives, so look at their stacks"};
+  return {Pattern::timeout, text + ". If it is only slow, raise `timeout`"};
 }
 
 }  // namespace

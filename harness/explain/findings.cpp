@@ -38,8 +38,8 @@ bool joins(Cause& cause, const CellReport& cell) {
     return false;
   }
   const bool by_wording =
-      cell.verdict == Verdict::crash || cell.verdict == Verdict::inconclusive || cell.pattern == "some_tensors";
-  if (by_wording && cell.pattern != "collective_mismatch" && wording_of(first) != wording_of(cell) &&
+      cell.verdict == Verdict::crash || cell.verdict == Verdict::inconclusive || cell.pattern == Pattern::some_tensors;
+  if (by_wording && cell.pattern != Pattern::collective_mismatch && wording_of(first) != wording_of(cell) &&
       split(wording_of(first), ':').back() != split(wording_of(cell), ':').back()) {
     return false;
   }

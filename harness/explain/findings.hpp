@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "reports/report.hpp"
+#include "model/report.hpp"
 
 namespace gradgate {
 

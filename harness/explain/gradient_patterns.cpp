@@ -7,6 +7,7 @@
 #include "explain/symptoms.hpp"
 #include "judge/defaults.hpp"
 #include "judge/tensor_math.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {
@@ -48,19 +49,19 @@ Explanation scaled_gradients(const Symptoms& symptoms, double factor, bool one_s
   const bool loss_too = symptoms.bad(metric::loss) && loss_ratio && std::abs(*loss_ratio / factor - 1) < 0.02;
   const std::string size = symptoms.times_reference(factor);
   if (one_step) {
-    return {"one_step",
+    return {Pattern::one_step,
             fmt::format("at step {} only, {} {}. Look at what is special there: a short last accumulation window "
                         "that is still divided by the full one, or an evaluation",
                         symptoms.step, loss_too ? "the loss and every gradient are" : "every gradient is", size)};
   }
   if (loss_too) {
     return {
-        "loss_and_gradients_scaled",
+        Pattern::loss_and_gradients_scaled,
         fmt::format("the loss and every gradient are {} {}. Look for a division of the loss that is made twice or not "
                     "at all, such as a global token count followed by a mean over ranks",
                     size, symptoms.since())};
   }
-  return {"gradients_scaled",
+  return {Pattern::gradients_scaled,
           fmt::format("{}every gradient is {} {}. Look at what is divided between the loss that is logged "
                       "and the one given to backward, and at sum or mean in the reduction",
                       symptoms.good(metric::loss) ? "the loss is right, but " : "", size, symptoms.since())};
@@ -78,9 +79,10 @@ std::optional<Explanation> gradient_pattern(const Symptoms& symptoms) {
   const bool few = 2 * wrong.size() <= total;
 
   if (std::ranges::all_of(wrong, [&](const auto& name) { return tensor_of(view.theirs(step), name).norm == 0; })) {
-    return Explanation{"some_tensors", fmt::format("no gradient reaches {} {}. Look for a detach, or for reentrant "
-                                                   "checkpointing of inputs that need no gradient",
-                                                   name_tensors(wrong, total), symptoms.since())};
+    return Explanation{Pattern::some_tensors,
+                       fmt::format("no gradient reaches {} {}. Look for a detach, or for reentrant "
+                                   "checkpointing of inputs that need no gradient",
+                                   name_tensors(wrong, total), symptoms.since())};
   }
   if (!unequal.empty() && !(few && 2 * unequal.size() <= total)) return std::nullopt;  // The replicas say more.
   if (const auto factor = view.common_factor(); factor && !few)
@@ -92,7 +94,7 @@ std::optional<Explanation> gradient_pattern(const Symptoms& symptoms) {
                                                      symptoms.threshold(metric::gradients, step);
   if (few && clear && !symptoms.bad(metric::loss)) {
     return Explanation{
-        "some_tensors",
+        Pattern::some_tensors,
         fmt::format("only the gradient of {} is wrong {}{}. Look at what sets it apart: a missing reduction over "
                     "ranks, tied or frozen rows, or its own sharding",
                     name_tensors(wrong, total), symptoms.since(), unequal.empty() ? "" : ", and its replicas differ"),
@@ -100,10 +102,11 @@ std::optional<Explanation> gradient_pattern(const Symptoms& symptoms) {
   }
   if (symptoms.at_resume()) {
     return Explanation{
-        "resume", fmt::format("the gradients are wrong {}. Look at what the checkpoint leaves out", symptoms.since())};
+        Pattern::resume,
+        fmt::format("the gradients are wrong {}. Look at what the checkpoint leaves out", symptoms.since())};
   }
   if (view.recovers() && view.error(step) > 0.1) {
-    return Explanation{"one_step",
+    return Explanation{Pattern::one_step,
                        fmt::format("the gradients are {:.0f}% off at step {} only. Look at what is special there: "
                                    "an evaluation that clears them, a short window, or the end of an epoch",
                                    100 * view.error(step), step)};
@@ -112,7 +115,7 @@ std::optional<Explanation> gradient_pattern(const Symptoms& symptoms) {
       symptoms.good(metric::loss) && symptoms.error(metric::loss, step) <= symptoms.threshold(metric::loss, step);
   if (step == 1 && !few && view.error(step) > 0.01 && (!loss_agrees || is_low(symptoms.judgement.precision))) {
     return Explanation{
-        "weighting",
+        Pattern::weighting,
         fmt::format("from the same weights, the gradients point elsewhere at step 1 (by {:.0f}%, where the loss "
                     "differs by {:.3f}%), so tokens or rows weigh differently. Look at what the loss is divided "
                     "by: a mean of micro-batch means, each rank's own count, or labels that should be ignored",

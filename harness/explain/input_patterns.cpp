@@ -5,6 +5,7 @@
 #include "explain/symptoms.hpp"
 #include "judge/exact.hpp"
 #include "judge/tensor_math.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {
@@ -12,11 +13,11 @@ namespace {
 Explanation different_start(const Symptoms& symptoms) {
   const std::size_t total = step_of(symptoms.reference, 0).parameters.size();
   if (symptoms.bad(metric::replicas)) {
-    return {"replicas",
+    return {Pattern::replicas,
             fmt::format("replicas differ before the first step, in {}. Seed every rank alike, or broadcast the weights",
                         name_tensors(symptoms.bad_tensors(metric::replicas), total))};
   }
-  return {"initial_weights",
+  return {Pattern::initial_weights,
           fmt::format("the runs start from different weights, in {}, so nothing later can agree. Seed the "
                       "model in the same way in every layout, or load one checkpoint made by `subject.setup`",
                       name_tensors(symptoms.bad_tensors(metric::parameters), total))};
@@ -48,7 +49,7 @@ Explanation different_samples(const Symptoms& symptoms) {
   } else if (difference.copies > 1 && difference.foreign == 0) {
     advice = "Several ranks read the same rows: give the data loader a distributed sampler";
   }
-  return {"samples",
+  return {Pattern::samples,
           fmt::format("the runs train on different samples {}: of the reference's {} rows {} are missed and {} "
                       "repeated, and {} others come in. {}",
                       symptoms.since(), difference.reference_rows, difference.missed, difference.repeated,

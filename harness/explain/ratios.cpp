@@ -6,6 +6,8 @@
 #include <cmath>
 #include <utility>
 
+#include "model/axes.hpp"
+
 namespace gradgate {
 namespace {
 
@@ -21,7 +23,8 @@ std::vector<std::string> ratio_names(double ratio, const Json& params, double to
   const double accumulation = axis_size(params, "accumulation");
   Sizes axes{{"accumulation", accumulation}};
   double data = world;
-  for (const char* name : {"tensor_parallel", "pipeline_parallel", "context_parallel"}) {
+  for (const auto& [name, splits, on_one_device] : axis::table) {
+    if (splits != axis::Splits::model) continue;
     axes.emplace_back(name, axis_size(params, name));
     data /= axes.back().second;
   }

@@ -5,6 +5,7 @@
 
 #include "explain/ratios.hpp"
 #include "explain/symptoms.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {
@@ -36,27 +37,27 @@ std::optional<Explanation> logged_scale(const Symptoms& symptoms) {
     return ratio && !ratio_names(*ratio, symptoms.params).empty();
   };
   if (symptoms.bad(metric::loss) && loss && symptoms.good(metric::gradients)) {
-    return Explanation{"logged_loss",
+    return Explanation{Pattern::logged_loss,
                        fmt::format("the gradients are right, but the logged loss is {} {}. Look at how it is "
                                    "reduced over ranks and micro-batches before it is logged",
                                    symptoms.times_reference(*loss), symptoms.since())};
   }
   if (symptoms.judgement.metrics.contains(metric::gradients)) return std::nullopt;
   if (loss && norm && far(loss) && std::abs(*loss / *norm - 1) < 0.01) {
-    return Explanation{"loss_and_gradients_scaled",
+    return Explanation{Pattern::loss_and_gradients_scaled,
                        fmt::format("the loss and the gradient norm are {} {}. Look for a division "
                                    "of the loss that is made twice or not at all",
                                    symptoms.times_reference(*loss), symptoms.since())};
   }
   if (norm && symptoms.good(metric::loss) && far(norm)) {
     return Explanation{
-        named(norm) ? "gradients_scaled" : "grad_norm",
+        named(norm) ? Pattern::gradients_scaled : Pattern::grad_norm,
         fmt::format("the loss is right, but the gradient norm is {} {}. A log cannot tell whether the gradients "
                     "or only their norm are wrong",
                     symptoms.times_reference(*norm), symptoms.since())};
   }
   if (loss && !norm && symptoms.bad(metric::loss) && named(loss)) {
-    return Explanation{"logged_loss",
+    return Explanation{Pattern::logged_loss,
                        fmt::format("the loss is {} {}. Its log cannot tell whether the gradients are scaled too",
                                    symptoms.times_reference(*loss), symptoms.since())};
   }
@@ -68,19 +69,19 @@ std::optional<Explanation> logged_scale(const Symptoms& symptoms) {
 std::optional<Explanation> scalar_pattern(const Symptoms& symptoms) {
   const Divergence first = symptoms.judgement.first_divergence.value_or(Divergence{});
   if (first.metric == step_count_metric) {
-    return Explanation{"steps",
+    return Explanation{Pattern::steps,
                        fmt::format("the runs take different steps: {}. Look for a run that stops early, and for "
                                    "steps counted in micro-batches",
                                    symptoms.judgement.missing_steps)};
   }
   if (first.metric == metric::tokens_seen && first.ratio) {
-    return Explanation{"tokens_seen",
+    return Explanation{Pattern::tokens_seen,
                        fmt::format("the training is right, but `tokens_seen` is {} {}. Look at whether it counts "
                                    "padding, and whether it is summed over the ranks once",
                                    symptoms.times_reference(*first.ratio), symptoms.since())};
   }
   if (creeps(symptoms.judgement.metrics.at(first.metric), first.step)) {
-    return Explanation{"drift",
+    return Explanation{Pattern::drift,
                        fmt::format("`{}` agrees until step {} and then drifts away gradually, as round-off does in a "
                                    "long run; a bug in the split shows at once. Compare fewer steps, smooth them, or "
                                    "give several references as a band",
@@ -89,9 +90,10 @@ std::optional<Explanation> scalar_pattern(const Symptoms& symptoms) {
   }
   if (first.metric == metric::eval_loss && first.ratio) {
     return Explanation{
-        "eval_loss", fmt::format("the training is right, but the evaluation loss is {} at step {}. Look for a "
-                                 "training factor applied in evaluation, and for rows repeated to fill the last batch",
-                                 symptoms.times_reference(*first.ratio), first.step)};
+        Pattern::eval_loss,
+        fmt::format("the training is right, but the evaluation loss is {} at step {}. Look for a "
+                    "training factor applied in evaluation, and for rows repeated to fill the last batch",
+                    symptoms.times_reference(*first.ratio), first.step)};
   }
   return logged_scale(symptoms);
 }

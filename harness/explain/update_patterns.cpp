@@ -6,6 +6,7 @@
 #include "explain/ratios.hpp"
 #include "explain/symptoms.hpp"
 #include "judge/tensor_math.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {
@@ -27,7 +28,7 @@ Explanation unequal_replicas(const Symptoms& symptoms) {
   const Step& step = step_of(symptoms.candidate, symptoms.step);
   if (step.skipping_ranks > 0 && step.skipping_ranks < step.finished_ranks) {
     return {
-        "replicas",
+        Pattern::replicas,
         fmt::format(
             "replicas differ from step {}: {} of {} ranks skipped the update. Share the overflow flag between ranks",
             symptoms.step, step.skipping_ranks, step.finished_ranks)};
@@ -35,7 +36,7 @@ Explanation unequal_replicas(const Symptoms& symptoms) {
   const auto& names = symptoms.bad_tensors(metric::replicas);
   const auto ranks = tensor_of(step.parameters, names.front()).differing_ranks.value_or(std::pair(0, 0));
   const bool unreduced = tensor_of(step.gradients, names.front()).differing_ranks.has_value();
-  return {"replicas",
+  return {Pattern::replicas,
           fmt::format(
               "replicas differ {}: ranks {} and {} hold different values of {}. {}", symptoms.since(), ranks.first,
               ranks.second, name_tensors(names, step.parameters.size()),
@@ -46,13 +47,14 @@ Explanation unequal_replicas(const Symptoms& symptoms) {
 
 Explanation wrong_norm(const Symptoms& symptoms, double ratio) {
   const bool named = !ratio_names(ratio, symptoms.params).empty();
-  return {"grad_norm", fmt::format("the gradients are right, but their norm is {}{} {}, and clipping uses it. {}",
-                                   named       ? ""
-                                   : ratio < 1 ? "too low, "
-                                               : "too high, ",
-                                   symptoms.times_reference(ratio), symptoms.since(),
-                                   ratio < 1 ? "Look for shards or stages that are left out of the sum"
-                                             : "Look for replicated gradients that are counted on every rank")};
+  return {Pattern::grad_norm,
+          fmt::format("the gradients are right, but their norm is {}{} {}, and clipping uses it. {}",
+                      named       ? ""
+                      : ratio < 1 ? "too low, "
+                                  : "too high, ",
+                      symptoms.times_reference(ratio), symptoms.since(),
+                      ratio < 1 ? "Look for shards or stages that are left out of the sum"
+                                : "Look for replicated gradients that are counted on every rank")};
 }
 
 /// The whole number m for which the candidate's rate at step s is the reference's at step m(s − 1) + 1.
@@ -72,13 +74,13 @@ std::optional<int> schedule_speed(const MetricReport& rates) {
 Explanation wrong_schedule(const Symptoms& symptoms) {
   const MetricReport& rates = symptoms.judgement.metrics.at(metric::learning_rate);
   if (const auto speed = schedule_speed(rates); speed && symptoms.step > 1 && !symptoms.at_resume()) {
-    return {"schedule",
+    return {Pattern::schedule,
             fmt::format("the learning-rate schedule runs {} as fast as the reference's. Step the scheduler once an "
                         "update, not once a micro-batch or a rank",
                         times(ratio_names(*speed, symptoms.params), *speed))};
   }
   const auto ratio = symptoms.judgement.ratio(metric::learning_rate, symptoms.step);
-  return {"schedule",
+  return {Pattern::schedule,
           fmt::format("the learning rate {} {}. Look at how often the scheduler steps, at its length, and at any "
                       "scaling by the layout",
                       ratio ? "is " + symptoms.times_reference(*ratio) : "differs", symptoms.since())};
@@ -87,7 +89,7 @@ Explanation wrong_schedule(const Symptoms& symptoms) {
 Explanation wrong_update(const Symptoms& symptoms) {
   const auto& names = symptoms.bad_tensors(metric::parameters);
   const Tensors& ours = step_of(symptoms.reference, symptoms.step).parameters;
-  return {"update",
+  return {Pattern::update,
           fmt::format("the gradients are right, but the update of {} is wrong {}. Look at the optimizer: its sharded "
                       "state, the ends of its shards, its groups, and clipping",
                       name_tensors(names, ours.size()), symptoms.since()),
@@ -102,14 +104,14 @@ std::optional<Explanation> weights_pattern(const Symptoms& symptoms) {
   std::size_t trained = 0;
   const auto frozen = frozen_tensors(symptoms, trained);
   if (trained > 0 && frozen.size() == trained) {
-    return Explanation{"frozen",
+    return Explanation{Pattern::frozen,
                        "the parameters are frozen: no update ever reaches them. Look for two layers that each skip "
                        "optimizer steps, or an optimizer that holds other tensors than the model"};
   }
   for (const auto& [name, tensor] : step_of(symptoms.reference, symptoms.step).parameters) {
     const Tensor& other = tensor_of(step_of(symptoms.candidate, symptoms.step).parameters, name);
     if (other.elements == 0 || other.dtype <= tensor.dtype || !symptoms.bad(metric::parameters)) continue;
-    return Explanation{"weights_type",
+    return Explanation{Pattern::weights_type,
                        fmt::format("the candidate keeps `{}` in {} where the reference has {}, so small updates "
                                    "are lost {}. Keep master weights in fp32",
                                    name, name_of(other.dtype), name_of(tensor.dtype), symptoms.since())};
@@ -117,7 +119,7 @@ std::optional<Explanation> weights_pattern(const Symptoms& symptoms) {
   const auto is_frozen = [&](const std::string& name) { return std::ranges::count(frozen, name) > 0; };
   const auto& wrong = symptoms.bad_tensors(metric::parameters);
   if (wrong.empty() || !std::ranges::all_of(wrong, is_frozen)) return std::nullopt;
-  return Explanation{"frozen",
+  return Explanation{Pattern::frozen,
                      fmt::format("the candidate never updates {}, which the reference trains. Look at whether the "
                                  "optimizer holds it after wrapping or sharding, and whether it gets a gradient",
                                  name_tensors(wrong, trained))};

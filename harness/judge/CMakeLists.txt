@@ -1,1 +1,1 @@
-gradgate_gate_library(judge gradgate_trace gradgate_reports)
+gradgate_gate_library(judge gradgate_model)

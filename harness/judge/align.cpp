@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "common/text.hpp"
-#include "common/vocabulary.hpp"
 #include "judge/pairing.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {

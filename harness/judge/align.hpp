@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "trace/log.hpp"
+#include "model/log.hpp"
 
 namespace gradgate {
 

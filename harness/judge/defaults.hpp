@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/vocabulary.hpp"
+#include "model/vocabulary.hpp"
 
 namespace gradgate {
 

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "common/outcome.hpp"
-#include "common/vocabulary.hpp"
 #include "judge/align.hpp"
-#include "trace/log.hpp"
-#include "trace/trace.hpp"
+#include "model/log.hpp"
+#include "model/outcome.hpp"
+#include "model/trace.hpp"
+#include "model/vocabulary.hpp"
 
 namespace gradgate {
 

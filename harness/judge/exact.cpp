@@ -7,6 +7,7 @@
 
 #include "judge/tally.hpp"
 #include "judge/tensor_math.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {
@@ -39,7 +40,7 @@ SampleDifference compare_samples(const Step& reference, const Step& candidate) {
 
 void judge_samples(const Evidence& evidence, const Criteria& criteria, const std::vector<std::int64_t>& steps,
                    Judgement& judgement) {
-  Tally tally("exact", steps.size());
+  Tally tally(ThresholdSource::exact, steps.size());
   bool unsplit = criteria.data_parallel > 1;
   for (const auto number : steps) {
     const Step& ours = step_of(evidence.reference().trace, number);
@@ -60,7 +61,7 @@ void judge_samples(const Evidence& evidence, const Criteria& criteria, const std
 }
 
 void judge_replicas(const Trace& candidate, Judgement& judgement) {
-  Tally tally("exact", candidate.steps.size());
+  Tally tally(ThresholdSource::exact, candidate.steps.size());
   std::int64_t most_compared = 0;
   for (const auto& [number, step] : candidate.steps) {
     if (number > candidate.last_step()) break;

@@ -10,24 +10,21 @@
 #include "judge/calibration.hpp"
 #include "judge/defaults.hpp"
 #include "judge/exact.hpp"
+#include "judge/obstacles.hpp"
 #include "judge/scalars.hpp"
-#include "judge/soundness.hpp"
 #include "judge/tally.hpp"
 #include "judge/tensor_math.hpp"
 #include "judge/tensors.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {
 
 constexpr std::int64_t no_last_step = std::numeric_limits<std::int64_t>::max();
 
-/// The order in which a step produces its metrics, so that a cause comes before its effects.
-std::size_t causal_position(const std::string& name, std::int64_t step) {
-  constexpr std::array<std::string_view, 7> order{metric::samples,   metric::loss,          metric::gradients,
-                                                  metric::grad_norm, metric::learning_rate, metric::replicas,
-                                                  metric::parameters};
+int causal_position(const std::string& name, std::int64_t step) {
   if (step == 0) return name == metric::replicas ? 0 : 1;
-  return std::ranges::find(order, name) - order.begin();
+  return metric::define(name).order;
 }
 
 /// The last step that can be compared. A loss scaler may overflow in one layout only, through no fault.
@@ -37,9 +34,9 @@ std::int64_t last_comparable_step(const Evidence& evidence, Judgement& judgement
     const Step& theirs = step_of(candidate, number);
     if (number > candidate.last_step() || (ours.skipping_ranks > 0) == (theirs.skipping_ranks > 0)) continue;
     judgement.obstacles.push_back(
-        {"loss_scale", fmt::format("the loss scaler skipped step {} in the {} only, so the runs "
-                                   "part there. Start from a lower loss scale",
-                                   number, ours.skipping_ranks > 0 ? "reference" : "candidate")});
+        {Pattern::loss_scale, fmt::format("the loss scaler skipped step {} in the {} only, so the runs "
+                                          "part there. Start from a lower loss scale",
+                                          number, ours.skipping_ranks > 0 ? "reference" : "candidate")});
     return number - 1;
   }
   return no_last_step;
@@ -100,7 +97,7 @@ bool has_constant_ratio(const MetricReport& loss, const Judgement& judgement) {
 void excuse_bookkeeping(const Evidence& evidence, const Criteria& criteria, Judgement& judgement) {
   for (const std::string name : {metric::loss, metric::samples}) {
     const auto found = judgement.metrics.find(name);
-    if (found == judgement.metrics.end() || found->second.status != status::mismatch) continue;
+    if (found == judgement.metrics.end() || found->second.status != Status::mismatch) continue;
     MetricReport& report = found->second;
     const auto step = report.first_bad_step.value_or(0);
     if (criteria.threshold(name).kind == Threshold::Kind::fixed || std::ranges::count(criteria.require, name) > 0)
@@ -110,7 +107,7 @@ void excuse_bookkeeping(const Evidence& evidence, const Criteria& criteria, Judg
       continue;
     const bool logged = has_scalar(*evidence.candidate, metric::loss);
     if (name == metric::loss && logged && has_constant_ratio(report, judgement)) continue;
-    report.status = status::warning;
+    report.status = Status::warning;
     if (name == metric::samples) {
       judgement.warnings.push_back(
           fmt::format("the rows seen at step {} differ, but the gradients agree: the layout "
@@ -139,7 +136,7 @@ std::optional<Divergence> find_first_divergence(const Judgement& judgement) {
     if (!failed(report)) continue;
     Divergence found{.step = report.first_bad_step.value_or(0), .metric = name};
     if (first && position(*first) <= position(found)) continue;
-    if (name != metric::replicas && name != metric::samples) found.ratio = judgement.ratio(name, found.step);
+    if (metric::define(name).form != metric::Form::count) found.ratio = judgement.ratio(name, found.step);
     if (const auto bad = judgement.bad_tensors.find(name); bad != judgement.bad_tensors.end() && !bad->second.empty()) {
       found.tensor = bad->second.front();
     }
@@ -155,14 +152,14 @@ std::optional<Divergence> find_first_divergence(const Judgement& judgement) {
 std::optional<Obstacle> doubt_about(const Divergence& first, const Evidence& evidence, const Criteria& criteria,
                                     const Judgement& judgement) {
   if (!criteria.split) {
-    return Obstacle{"unrepeatable",
+    return Obstacle{Pattern::unrepeatable,
                     fmt::format("the reference does not repeat: a second run differs in `{}` at step {}. "
                                 "Seed everything, and turn on deterministic algorithms",
                                 first.metric, first.step)};
   }
   const bool exact = first.step == 0 || first.metric == step_count_metric ||
                      judgement.diverges_first(metric::replicas) ||
-                     judgement.metrics.at(first.metric).threshold_source == "exact";
+                     judgement.metrics.at(first.metric).threshold_source == ThresholdSource::exact;
   return exact ? std::nullopt : layout_dependent_layers(evidence);
 }
 
@@ -171,11 +168,11 @@ void conclude(const Evidence& evidence, const Criteria& criteria, Judgement& jud
   if (!first) {
     // Masks that differ from run to run show as noise, and have a better remedy.
     const auto layers = layout_dependent_layers(evidence);
-    if (layers && !judgement.obstacles.empty() && judgement.obstacles.front().pattern == "noise")
+    if (layers && !judgement.obstacles.empty() && judgement.obstacles.front().pattern == Pattern::noise)
       judgement.obstacles.front() = *layers;
     judgement.verdict = judgement.obstacles.empty() ? Verdict::pass : Verdict::inconclusive;
   } else if (std::ranges::any_of(judgement.metrics,
-                                 [](const auto& entry) { return entry.second.status == status::nonfinite; })) {
+                                 [](const auto& entry) { return entry.second.status == Status::nonfinite; })) {
     judgement.verdict = Verdict::nonfinite;
   } else if (const auto doubt = doubt_about(*first, evidence, criteria, judgement)) {
     judgement.obstacles = {*doubt};
@@ -231,7 +228,7 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
 
   for (const Run* run : {&evidence.reference(), &candidate}) {
     for (const auto& rank : run->trace.ranks) {
-      if (rank.skip) return ends(Verdict::skipped, Obstacle{"", *rank.skip});
+      if (rank.skip) return ends(Verdict::skipped, Obstacle{Pattern::none, *rank.skip});
     }
   }
   if (auto trouble = reference_trouble(evidence)) return ends(Verdict::inconclusive, std::move(trouble));

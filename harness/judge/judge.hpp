@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "judge/evidence.hpp"
-#include "reports/report.hpp"
+#include "model/report.hpp"
 
 namespace gradgate {
 
 /// Something that keeps a comparison from reaching a verdict.
 struct Obstacle {
-  std::string pattern;
+  Pattern pattern = Pattern::none;
   std::string reason;  ///< With the remedy.
 };
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/vocabulary.hpp"
 #include "judge/pairing.hpp"
-#include "trace/points.hpp"
+#include "model/log.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate::alignment {
 namespace {
@@ -25,7 +25,7 @@ bool counts_from_zero(const Log& log) {
   const auto& points = leading_points(log);
   if (log.counts_from_one || log.counts_lines || points.empty()) return false;
   // Lightning logs the 50th step as 49.
-  const std::int64_t interval = logs::usual_interval(points);
+  const std::int64_t interval = usual_interval(points);
   return points[0].step == 0 ||
          (interval > 1 && points[0].step % interval == interval - 1 && points[1].step % interval == interval - 1);
 }
@@ -50,13 +50,13 @@ std::int64_t steps_a_line(const Log& lines, const Log& other) {
   if (!lines.counts_lines) return 1;
   if (lines.epochs_per_step > 0 && other.epochs_per_step > 0) {
     const double ratio = lines.epochs_per_step / other.epochs_per_step;
-    const std::int64_t interval = other.counts_lines ? 0 : logs::usual_interval(leading_points(other));
+    const std::int64_t interval = other.counts_lines ? 0 : usual_interval(leading_points(other));
     // Printed epochs are rounded, so the other's interval is taken where it is near.
     if (interval > 0 && std::abs(ratio / static_cast<double>(interval) - 1) < 0.2)
       return std::min<std::int64_t>(interval, 1'000'000);
     return ratio < 1e6 ? std::max<std::int64_t>(std::llround(ratio), 1) : 1;
   }
-  return other.counts_lines ? 1 : std::clamp<std::int64_t>(logs::usual_interval(leading_points(other)), 1, 1'000'000);
+  return other.counts_lines ? 1 : std::clamp<std::int64_t>(usual_interval(leading_points(other)), 1, 1'000'000);
 }
 
 }  // namespace
@@ -90,7 +90,7 @@ Track::Track(const Log& log, const std::string& metric, Numbering numbering)
       points_(log.series.at(metric).points),
       numbering_(numbering),
       means_(numbering.scale > 1 && log.counts_from_one && metric == metric::loss) {
-  interval = logs::usual_interval(points_) * numbering.scale;
+  interval = usual_interval(points_) * numbering.scale;
   run_starts = points_.empty() ? 0 : step(0);
   for (const char* name : {metric::loss, metric::grad_norm}) {
     const auto found = log.series.find(name);

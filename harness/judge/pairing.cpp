@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "common/text.hpp"
-#include "common/vocabulary.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate::alignment {
 namespace {

@@ -10,6 +10,7 @@
 #include "judge/defaults.hpp"
 #include "judge/tally.hpp"
 #include "judge/tensor_math.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {
@@ -51,11 +52,11 @@ class ScalarThreshold {
         chosen_(criteria.threshold(name)),
         fallback_(default_threshold(name, precision)) {}
 
-  [[nodiscard]] std::string source() const {
-    if (chosen_.kind == Threshold::Kind::fixed) return "user";
-    if (is_exact()) return "exact";
-    if (evidence_.references.size() > 1) return "band";
-    return evidence_.calibration != nullptr ? "calibrated" : "default";
+  [[nodiscard]] ThresholdSource source() const {
+    if (chosen_.kind == Threshold::Kind::fixed) return ThresholdSource::user;
+    if (is_exact()) return ThresholdSource::exact;
+    if (evidence_.references.size() > 1) return ThresholdSource::band;
+    return evidence_.calibration != nullptr ? ThresholdSource::calibrated : ThresholdSource::defaults;
   }
 
   /// Before printed rounding and a band widen it.
@@ -77,7 +78,7 @@ class ScalarThreshold {
   }
 
  private:
-  [[nodiscard]] bool is_exact() const { return name_ == metric::tokens_seen || name_ == metric::learning_rate; }
+  [[nodiscard]] bool is_exact() const { return metric::define(name_).exact; }
 
   const std::string& name_;
   const Evidence& evidence_;
@@ -93,7 +94,7 @@ bool both_overflowed(const Pair& pair) { return !std::isfinite(pair.reference) &
 void note_coarse_rounding(const std::string& name, const AlignedSeries& series, Judgement& judgement) {
   constexpr double coarse = 5e-3;
   const auto is_coarse = [](const Pair& pair) { return pair.rounding > coarse * std::abs(pair.reference); };
-  if ((name != metric::loss && name != metric::grad_norm) || judgement.metrics.at(name).status != status::pass) return;
+  if ((name != metric::loss && name != metric::grad_norm) || judgement.metrics.at(name).status != Status::pass) return;
   if (!std::ranges::all_of(series.pairs, is_coarse)) return;
   judgement.warnings.push_back(fmt::format(
       "`{}` is logged with so few digits that a difference of {}% would pass. Log more of them", name, 100 * coarse));
@@ -103,11 +104,11 @@ void note_coarse_rounding(const std::string& name, const AlignedSeries& series, 
 void excuse_trainers_rate(const Alignment& alignment, const Evidence& evidence, const Criteria& criteria,
                           Judgement& judgement) {
   const std::string name = metric::learning_rate;
-  const auto has_status = [&](const std::string& metric, const char* status) {
+  const auto has_status = [&](const std::string& metric, Status status) {
     return judgement.metrics.contains(metric) && judgement.metrics.at(metric).status == status;
   };
   const auto by_trainer = [](const Run& run) { return run.log.by_trainer && !traces(run, metric::learning_rate); };
-  if (!has_status(name, status::mismatch) || !has_status(metric::loss, status::pass)) return;
+  if (!has_status(name, Status::mismatch) || !has_status(metric::loss, Status::pass)) return;
   if (!by_trainer(evidence.reference()) || !by_trainer(*evidence.candidate)) return;
   if (criteria.threshold(name).kind == Threshold::Kind::fixed || std::ranges::count(criteria.require, name) > 0) return;
   const auto& pairs = alignment.series.at(name).pairs;
@@ -119,7 +120,7 @@ void excuse_trainers_rate(const Alignment& alignment, const Evidence& evidence, 
            });
   };
   if (!leads(&Pair::reference, &Pair::candidate) && !leads(&Pair::candidate, &Pair::reference)) return;
-  judgement.metrics.at(name).status = status::warning;
+  judgement.metrics.at(name).status = Status::warning;
   judgement.warnings.emplace_back(
       "the learning rates are the same but one step apart, and the losses agree: releases of "
       "the Trainer differ in whether they log it before or after the scheduler's step");
@@ -134,7 +135,7 @@ void note_missing_steps(const std::string& name, const AlignedSeries& series, co
   const bool required = std::ranges::count(criteria.require, name) > 0;
   // Traces count the updates themselves; a log may count micro-batches, or lose its last line.
   if (evidence.reference().trace.last_step() > 0 && evidence.candidate->trace.last_step() > 0) {
-    if (required) judgement.obstacles.push_back({"missing_metric", text});
+    if (required) judgement.obstacles.push_back({Pattern::missing_metric, text});
     if (!required) judgement.warnings.push_back(text);
   } else if (!judgement.first_missing_step || *series.first_missing < *judgement.first_missing_step) {
     judgement.first_missing_step = series.first_missing;
@@ -186,9 +187,10 @@ void judge_scalars(const Evidence& evidence, const Criteria& criteria, std::int6
       if (name == metric::grad_norm && judgement.precision == Precision::fp16 && both_overflowed(pair)) continue;
       if (!std::isfinite(pair.reference)) {
         judgement.obstacles.push_back(
-            {"reference_nonfinite", fmt::format("the reference's `{}` is {} at step {}, so there is nothing to compare "
-                                                "with. Make the training finite on one device first",
-                                                name, pair.reference, pair.step)});
+            {Pattern::reference_nonfinite,
+             fmt::format("the reference's `{}` is {} at step {}, so there is nothing to compare "
+                         "with. Make the training finite on one device first",
+                         name, pair.reference, pair.step)});
         break;
       }
       const double magnitude = std::max(std::abs(pair.reference), least);

@@ -18,8 +18,8 @@ double share_used(double error, double threshold) {
   return std::isfinite(error) && threshold > 0 ? std::min(error / threshold, most) : most;
 }
 
-Tally::Tally(std::string threshold_source, std::size_t steps) : stride_(steps / 256 + 1) {
-  report_.threshold_source = std::move(threshold_source);
+Tally::Tally(ThresholdSource threshold_source, std::size_t steps) : stride_(steps / 256 + 1) {
+  report_.threshold_source = threshold_source;
 }
 
 bool Tally::add(const Entry& entry) {
@@ -27,10 +27,10 @@ bool Tally::add(const Entry& entry) {
   const bool first_bad = used > 1 && !report_.first_bad_step;
   if (first_bad) {
     report_.first_bad_step = entry.step;
-    report_.status = status::mismatch;
+    report_.status = Status::mismatch;
     if (report_.steps_compared > 0) kept_[last_.step] = last_;
   }
-  if (!std::isfinite(entry.candidate)) report_.status = status::nonfinite;
+  if (!std::isfinite(entry.candidate)) report_.status = Status::nonfinite;
   if (report_.steps_compared == 0 || used > report_.threshold_used) {
     report_.threshold_used = used;
     worst_ = entry;
@@ -44,7 +44,7 @@ bool Tally::add(const Entry& entry) {
 
 MetricReport Tally::finish() {
   if (report_.steps_compared == 0) {
-    report_.status = status::unjudged;
+    report_.status = Status::unjudged;
     return std::move(report_);
   }
   kept_[worst_.step] = worst_;

@@ -5,21 +5,9 @@
 #include <map>
 #include <string>
 
-#include "reports/report.hpp"
+#include "model/report.hpp"
 
 namespace gradgate {
-
-namespace status {
-inline constexpr const char* pass = "pass";
-inline constexpr const char* mismatch = "mismatch";
-inline constexpr const char* nonfinite = "nonfinite";
-inline constexpr const char* warning = "warning";
-inline constexpr const char* unjudged = "unjudged";
-}  // namespace status
-
-inline bool failed(const MetricReport& metric) {
-  return metric.status == status::mismatch || metric.status == status::nonfinite;
-}
 
 /// Candidate / reference, if the report has both at this step.
 std::optional<double> ratio_at(const MetricReport& metric, std::int64_t step);
@@ -38,14 +26,14 @@ class Tally {
     double threshold = 0;
   };
 
-  Tally(std::string threshold_source, std::size_t steps);
+  Tally(ThresholdSource threshold_source, std::size_t steps);
 
   /// Returns whether the entry is the first beyond its threshold.
   bool add(const Entry& entry);
   MetricReport finish();
 
  private:
-  MetricReport report_{.status = status::pass};
+  MetricReport report_{.status = Status::pass};
   std::size_t stride_;
   std::map<std::int64_t, Entry> kept_;
   Entry worst_;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "trace/trace.hpp"
+#include "model/trace.hpp"
 
 namespace gradgate {
 

@@ -5,8 +5,8 @@
 
 namespace gradgate {
 
-TensorTally::TensorTally(std::string metric, std::string threshold_source, std::size_t steps)
-    : metric_(std::move(metric)), tally_(std::move(threshold_source), steps) {}
+TensorTally::TensorTally(std::string metric, ThresholdSource threshold_source, std::size_t steps)
+    : metric_(std::move(metric)), tally_(threshold_source, steps) {}
 
 void TensorTally::add(std::int64_t step, double reference_norm, double candidate_norm,
                       std::vector<TensorError> errors) {

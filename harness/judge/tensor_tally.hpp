@@ -18,7 +18,7 @@ struct TensorError {
 /// A Tally for a metric with many tensors: a step is as bad as the tensor that uses most of its threshold.
 class TensorTally {
  public:
-  TensorTally(std::string metric, std::string threshold_source, std::size_t steps);
+  TensorTally(std::string metric, ThresholdSource threshold_source, std::size_t steps);
 
   void add(std::int64_t step, double reference_norm, double candidate_norm, std::vector<TensorError> errors);
   void finish(Judgement& judgement);

@@ -10,6 +10,7 @@
 #include "judge/defaults.hpp"
 #include "judge/tensor_math.hpp"
 #include "judge/tensor_tally.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate {
 namespace {
@@ -51,7 +52,7 @@ class TensorJudge {
     const Tensors& theirs = step_of(candidate_, 0).parameters;
     for (const auto& name : names_in(ours, theirs)) {
       if (tensor_of(ours, name).elements == tensor_of(theirs, name).elements) continue;
-      obstruct("different_tensors",
+      obstruct(Pattern::different_tensors,
                fmt::format("the runs do not hold the same tensors: `{}` has {} elements in the reference and {} in the "
                            "candidate. If the models differ on purpose, set the thresholds of `gradients` and "
                            "`parameters` to off",
@@ -82,7 +83,7 @@ class TensorJudge {
     const Step& step = step_of(reference_, number);
     if (step.skipping_ranks > 0) return true;
     if (!std::isfinite(global_norm(step.gradients)) || !std::isfinite(global_norm(step.parameters))) {
-      obstruct("reference_nonfinite",
+      obstruct(Pattern::reference_nonfinite,
                fmt::format("the reference's tensors are not finite at step {}, so there is nothing "
                            "to compare with. Make the training finite on one device first",
                            number));
@@ -99,19 +100,19 @@ class TensorJudge {
   }
 
  private:
-  [[nodiscard]] std::string source(const char* metric) const {
-    if (criteria_.threshold(metric).kind == Threshold::Kind::fixed) return "user";
-    return calibration_ != nullptr ? "calibrated" : "default";
+  [[nodiscard]] ThresholdSource source(const char* metric) const {
+    if (criteria_.threshold(metric).kind == Threshold::Kind::fixed) return ThresholdSource::user;
+    return calibration_ != nullptr ? ThresholdSource::calibrated : ThresholdSource::defaults;
   }
 
-  void obstruct(const std::string& pattern, std::string reason) {
+  void obstruct(Pattern pattern, std::string reason) {
     if (std::ranges::count(judgement_.obstacles, pattern, &Obstacle::pattern) > 0) return;
     judgement_.obstacles.push_back({pattern, std::move(reason)});
   }
 
   bool covered(const std::string& name, const Tensor& ours, const Tensor& theirs, std::int64_t number) {
     if (ours.whole && theirs.whole) return true;
-    obstruct("partial_tensor",
+    obstruct(Pattern::partial_tensor,
              fmt::format("the pieces that the {}'s ranks recorded of `{}` at step {} do not make up the "
                          "tensor. Look at how it is sharded",
                          ours.whole ? "candidate" : "reference", name, number));
@@ -141,7 +142,7 @@ class TensorJudge {
     const bool fixed = chosen.kind == Threshold::Kind::fixed;
     const double norm = global_norm(ours);
     if (theirs.empty() && chosen.kind != Threshold::Kind::off) {
-      return obstruct("missing_metric", fmt::format("the candidate recorded no gradient at step {}", number));
+      return obstruct(Pattern::missing_metric, fmt::format("the candidate recorded no gradient at step {}", number));
     }
     if (norm == 0 && global_norm(theirs) == 0) return;  // Two zeros are no evidence.
 
@@ -158,10 +159,11 @@ class TensorJudge {
     gradients_.add(number, norm, global_norm(theirs), std::move(errors));
     judgement_.gradient_tolerance[number] = fixed ? chosen.value : gradient_noise(number);
     if (chosen.kind == Threshold::Kind::automatic && gradient_noise(number) >= blind_tolerance) {
-      obstruct("noise", fmt::format("from step {} round-off alone moves the reference's gradients so far that the "
-                                    "threshold is {:.0f}%, which would hide a real bug. Gate fewer steps, a lower "
-                                    "learning rate or a finer precision",
-                                    number, 100 * gradient_noise(number)));
+      obstruct(Pattern::noise,
+               fmt::format("from step {} round-off alone moves the reference's gradients so far that the "
+                           "threshold is {:.0f}%, which would hide a real bug. Gate fewer steps, a lower "
+                           "learning rate or a finer precision",
+                           number, 100 * gradient_noise(number)));
     }
   }
 
@@ -231,7 +233,7 @@ class TensorJudge {
     std::vector<TensorError> errors;
     for (const auto& [name, change] : ours) {
       if (!theirs.contains(name)) {
-        obstruct("missing_metric", fmt::format("the candidate did not record `{}` at step {}", name, number));
+        obstruct(Pattern::missing_metric, fmt::format("the candidate did not record `{}` at step {}", name, number));
         continue;
       }
       const Tensor& other = theirs.at(name);

@@ -7,8 +7,8 @@
 #include <set>
 #include <string>
 
-#include "common/outcome.hpp"
 #include "launch/job.hpp"
+#include "model/outcome.hpp"
 
 namespace gradgate {
 

@@ -17,12 +17,6 @@ struct Deadlines {
   double exit = 0;
 };
 
-/// A change to the initial weights: see docs/trace-format.md.
-struct Nudge {
-  double size = 0;
-  int seed = 0;
-};
-
 struct Debugger {
   std::string program;  ///< gdb or pdb.
   int rank = 0;
@@ -52,7 +46,6 @@ struct Job {
   Invocation invocation;
   RunFolder folder;
   Deadlines deadlines;
-  Nudge nudge;
   int port = 0;
   std::vector<std::string> gpus;
   fs::path scratch;  ///< For Open MPI's files, which a killed job leaves behind.

@@ -98,13 +98,4 @@ void kill_session(int session) {
   for (const auto& process : process_trees(members)) ::kill(process.pid, SIGKILL);
 }
 
-std::string describe_ending(int wait_status) {
-  if (WIFEXITED(wait_status)) return fmt::format("exit {}", WEXITSTATUS(wait_status));
-  static const std::map<int, const char*> names{
-      {SIGHUP, "SIGHUP"}, {SIGINT, "SIGINT"},   {SIGILL, "SIGILL"},   {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},
-      {SIGFPE, "SIGFPE"}, {SIGKILL, "SIGKILL"}, {SIGSEGV, "SIGSEGV"}, {SIGPIPE, "SIGPIPE"}, {SIGTERM, "SIGTERM"}};
-  const auto name = names.find(WTERMSIG(wait_status));
-  return name == names.end() ? fmt::format("signal {}", WTERMSIG(wait_status)) : fmt::format("signal {}", name->second);
-}
-
 }  // namespace gradgate

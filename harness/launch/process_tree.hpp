@@ -34,7 +34,4 @@ void kill_descendants();
 /// Kills the descendants of this process that are in this session, with theirs.
 void kill_session(int session);
 
-/// "exit 1" or "signal SIGKILL", from what waitpid gives.
-std::string describe_ending(int wait_status);
-
 }  // namespace gradgate

@@ -103,7 +103,7 @@ int rank_main(const std::vector<std::string>& arguments) {
                             .cwd = file.at("cwd").get<std::string>(),
                             .env = std::move(env)});
   if (!status) return 1;
-  write_file(ending_file(job.folder, rank), describe_ending(*status));
+  write_file(ending_file(job.folder, rank), std::to_string(*status));
   return WIFEXITED(*status) ? WEXITSTATUS(*status) : 128 + WTERMSIG(*status);
 }
 
@@ -114,8 +114,8 @@ void add_rank_endings(const Job& job, Outcome& outcome) {
     if (!fs::exists(job.folder.log(rank))) continue;
     ProcessEnd process{.rank = rank, .ending = ended_by_gate};
     if (const fs::path file = ending_file(job.folder, rank); fs::exists(file)) {
-      process.ending = read_file(file);
-      process.failed = process.ending != describe_ending(0);
+      process.ending = Ending::of_wait_status(std::stoi(read_file(file)));
+      process.failed = !process.ending.clean();
       process.time = std::chrono::duration<double>(fs::last_write_time(file) - started).count();
     }
     outcome.processes.push_back(std::move(process));

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "common/outcome.hpp"
 #include "launch/job.hpp"
 #include "launch/keeper.hpp"
+#include "model/outcome.hpp"
 
 /// How one rank of a job starts, whoever starts it.
 namespace gradgate {

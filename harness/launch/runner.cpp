@@ -81,7 +81,7 @@ Invocation setup_of(Invocation invocation) {
           .env = std::move(invocation.env),
           .files = std::move(invocation.files),
           .launcher = Launcher::none,
-          .probe = false};
+          .probe = {.enabled = false}};
 }
 
 }  // namespace
@@ -147,7 +147,6 @@ Runner::~Runner() = default;
 Launched Runner::run(const RunRequest& request) {
   Job job{.folder = request.folder,
           .deadlines = request.deadlines,
-          .nudge = request.nudge,
           .scratch = state_->scratch.path,
           .echo = state_->options.echo,
           .debugger = request.debugger};
@@ -156,6 +155,7 @@ Launched Runner::run(const RunRequest& request) {
     const Port port;
     job.port = port.number;
     job.invocation = instantiate(request.spec, {job.folder.out(), request.shared, std::to_string(port.number)});
+    job.invocation.probe.steering = request.steering;
     if (request.setup) job.invocation = setup_of(std::move(job.invocation));
     outcome = state_->run(job);
     attach_logs(job, outcome);

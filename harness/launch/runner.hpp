@@ -5,8 +5,8 @@
 #include <set>
 #include <string>
 
-#include "common/outcome.hpp"
 #include "launch/job.hpp"
+#include "model/outcome.hpp"
 
 namespace gradgate {
 
@@ -21,7 +21,7 @@ struct RunRequest {
   RunFolder folder;
   fs::path shared;
   Deadlines deadlines;
-  Nudge nudge;
+  Steering steering;
   std::optional<Debugger> debugger;
   bool setup = false;  ///< Run the subject's `setup` command, and not its training.
 };

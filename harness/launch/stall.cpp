@@ -7,9 +7,9 @@
 #include "common/error.hpp"
 #include "launch/cluster.hpp"
 #include "launch/process_tree.hpp"
-#include "trace/collectives.hpp"
-#include "trace/log.hpp"
-#include "trace/trace.hpp"
+#include "logs/read_log.hpp"
+#include "model/collectives.hpp"
+#include "trace/read_trace.hpp"
 
 namespace gradgate {
 namespace {

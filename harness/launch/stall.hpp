@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "common/outcome.hpp"
 #include "launch/channel.hpp"
 #include "launch/job.hpp"
+#include "model/outcome.hpp"
 
 namespace gradgate {
 

@@ -23,8 +23,8 @@ Json trainer_job(const Job& job) {
           {"trace", job.folder.trace().string()},
           {"logs", job.folder.logs().string()},
           {"out", job.folder.out().string()},
-          {"nudge", job.nudge.size},
-          {"nudge_seed", job.nudge.seed}};
+          {"nudge", job.invocation.probe.steering.nudge.size},
+          {"nudge_seed", job.invocation.probe.steering.nudge.seed}};
 }
 
 class TrainerPools::Pool {
@@ -106,7 +106,7 @@ class TrainerPools::Pool {
       Member& member =
           members.emplace_back(Member{static_cast<int>(members.size()), rank.pid, rank.channel.descriptor()});
       member.failed = !rank.done && rank.channel.closed();
-      if (rank.done || member.failed) member.ending = rank.done ? describe_ending(0) : "died";
+      if (rank.done || member.failed) member.ending = Ending{rank.done ? Ending::Kind::exit : Ending::Kind::died};
     }
     return members;
   }

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <optional>
 
-#include "common/outcome.hpp"
 #include "launch/job.hpp"
+#include "model/outcome.hpp"
 
 namespace gradgate {
 

@@ -16,8 +16,7 @@ Environment subject_variables(const Job& job) {
   // The gate may itself run inside a launcher, or inside another gate.
   for (const auto& [name, value] : layered(rank_variables(0, 1, 0, 1), {{"MASTER_ADDR", ""}, {"MASTER_PORT", ""}}))
     env.erase(name);
-  for (const char* name : {"TRACE", "STEPS", "NUDGE", "NUDGE_SEED", "NEUTRALIZE"})
-    env.erase(std::string("GRADGATE_") + name);
+  for (const char* name : probe_variable_names) env.erase(name);
 
   const Invocation& invocation = job.invocation;
   const bool one_machine = !is_remote(invocation);
@@ -37,15 +36,7 @@ Environment subject_variables(const Job& job) {
 Environment run_variables(const Job& job) {
   Environment env{{"MASTER_ADDR", "127.0.0.1"}, {"MASTER_PORT", std::to_string(job.port)}};
   if (job.invocation.env.contains("MASTER_ADDR")) env.erase("MASTER_ADDR");
-  if (!job.invocation.probe || job.invocation.builtin) return env;
-  env["GRADGATE_TRACE"] = job.folder.trace();
-  if (job.invocation.steps) env["GRADGATE_STEPS"] = std::to_string(*job.invocation.steps);
-  if (job.invocation.neutralize) env["GRADGATE_NEUTRALIZE"] = "1";
-  if (job.nudge.size > 0) {
-    env["GRADGATE_NUDGE"] = fmt::format("{}", job.nudge.size);
-    env["GRADGATE_NUDGE_SEED"] = std::to_string(job.nudge.seed);
-  }
-  return env;
+  return job.invocation.builtin ? env : layered(env, probe_variables(job.invocation.probe, job.folder.trace()));
 }
 
 Environment rank_variables(int rank, int world_size, int local_rank, int local_world_size) {

@@ -17,7 +17,7 @@ Member member_of(Kept& kept, int rank) {
   kept.update();
   Member member{.rank = rank, .pid = kept.pid, .descriptor = kept.descriptor(), .problem = kept.problem};
   if (!kept.over()) return member;
-  member.ending = kept.status ? describe_ending(*kept.status) : "lost";
+  member.ending = kept.status ? Ending::of_wait_status(*kept.status) : Ending{Ending::Kind::lost};
   member.failed = kept.status != 0;
   if (!kept.status) member.problem = "one of gradgate's own processes was killed";
   return member;

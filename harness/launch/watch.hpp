@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "common/outcome.hpp"
 #include "launch/job.hpp"
 #include "launch/keeper.hpp"
+#include "model/outcome.hpp"
 
 namespace gradgate {
 
@@ -17,7 +17,7 @@ struct Member {
   int rank = 0;
   int pid = 0;
   int descriptor = -1;  ///< Becomes readable when something changes.
-  std::optional<std::string> ending;
+  std::optional<Ending> ending;
   bool failed = false;
   std::string problem;  ///< Trouble of the gate's own.
 };

@@ -49,6 +49,9 @@ struct Blueprint {
 
 Blueprint read_blueprint(Node root, const fs::path& path, const Names& settings);
 
+/// Applies `Overrides::keys` to a document.
+void override_keys(Node& root, const Names& words);
+
 /// The scenario that a document describes. Throws InputError.
 Scenario build_scenario(Node root, const fs::path& path, const Overrides& overrides);
 

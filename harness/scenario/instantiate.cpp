@@ -23,7 +23,7 @@ Invocation invocation_in(const fs::path& folder, const Subject& subject, const P
                  .launcher = subject.launcher,
                  .world_size = static_cast<int>(params.integer("world_size", 1)),
                  .probe = subject.probe,
-                 .neutralize = subject.neutralize};
+                 .preload = subject.preload};
   add_words(run.command, subject.command);
   add_words(run.setup, subject.setup);
   add_words(run.launcher_args, subject.launcher_args);
@@ -38,7 +38,7 @@ Invocation invocation_in(const fs::path& folder, const Subject& subject, const P
   if (run.logs.rank == -1) run.logs.rank = run.world_size - 1;
   if (!subject.hostfile.text.empty()) run.hostfile = anchored_path(subject.hostfile.text, params, places, folder);
   if (const Json steps = whole_value(fill(subject.steps.text, params)).json; steps.is_number_integer()) {
-    run.steps = steps.get<std::int64_t>();
+    run.probe.steps = steps.get<std::int64_t>();
   }
   run.gpus = subject.gpus_per_rank * run.world_size;
   if (subject.builtin) {
@@ -76,10 +76,9 @@ Invocation instantiate(const RunSpec& run, const Places& places) {
 
 std::string run_key(const Subject& subject, const Params& params) {
   const Invocation run = invocation_in(".", subject, params, {});
-  Json work =
-      Json::array({run.command, run.setup, run.cwd.string(), run.env, run.files, run.logs.path, run.logs.pattern,
-                   run.logs.rank.value_or(-1), run.logs.metrics, name_of(run.launcher), run.launcher_args,
-                   run.hostfile.string(), run.gpus, run.probe, run.neutralize, run.steps.value_or(0)});
+  Json work = Json::array({run.command, run.setup, run.cwd.string(), run.env, run.files, run.logs.path,
+                           run.logs.pattern, run.logs.rank.value_or(-1), run.logs.metrics, name_of(run.launcher),
+                           run.launcher_args, run.hostfile.string(), run.gpus, probe_variables(run.probe, "")});
   // Without a launcher the world size is only what the command makes of it.
   if (run.launcher != Launcher::none) work.push_back(run.world_size);
   bool own_files = !subject.builtin || !run.hostfile.empty();

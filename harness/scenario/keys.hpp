@@ -11,9 +11,11 @@ inline Names scenario() {
           "require", "precision", "timeout", "stall_timeout", "exit_timeout"};
 }
 inline Names subject() {
-  return {"command", "cwd",        "env",           "files",    "when",          "setup",    "logs",   "probe",
-          "steps",   "neutralize", "gpus_per_rank", "launcher", "launcher_args", "hostfile", "builtin"};
+  return {"command", "cwd",   "env",        "files",         "when",     "setup",         "logs",
+          "probe",   "steps", "neutralize", "gpus_per_rank", "launcher", "launcher_args", "hostfile",
+          "builtin", "pin",   "batches",    "fixed_batch",   "device",   "preload"};
 }
+
 inline Names builtin_subject() { return {"builtin", "env", "launcher", "launcher_args", "hostfile"}; }
 inline Names variation() { return {"if", "args", "env"}; }
 inline Names log() { return {"path", "pattern", "rank", "metrics"}; }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/axes.hpp"
 #include "options/builtin.hpp"
 #include "scenario/placeholders.hpp"
 
@@ -13,7 +14,8 @@ namespace {
 constexpr std::int64_t max_layout_size = 1 << 20;
 
 bool is_size(std::string_view name) {
-  return name == "global_batch" || (name != "zero" && single_device().find(name) != nullptr);
+  const auto* const layout = axis::find(name);
+  return name == "global_batch" || (layout != nullptr && layout->splits != axis::Splits::state);
 }
 
 const Json& builtin_defaults() {
@@ -26,11 +28,7 @@ const Json& builtin_defaults() {
 const Params& single_device() {
   static const Params layout = [] {
     Params params;
-    for (const char* name :
-         {"world_size", "accumulation", "tensor_parallel", "pipeline_parallel", "context_parallel"}) {
-      params.set(name, Value::of(1));
-    }
-    params.set("zero", Value::of(0));
+    for (const auto& each : axis::table) params.set(each.name, Value::of(each.on_one_device));
     return params;
   }();
   return layout;
@@ -59,7 +57,8 @@ std::optional<std::string> divide_batch(Params& params, bool builtin) {
   const std::int64_t world_size = params.integer("world_size", 1);
   std::int64_t model_parallel = 1;
   std::string factors;
-  for (const char* name : {"tensor_parallel", "pipeline_parallel", "context_parallel"}) {
+  for (const auto& [name, splits, on_one_device] : axis::table) {
+    if (splits != axis::Splits::model) continue;
     const std::int64_t size = params.integer(name, 1);
     model_parallel *= size;
     if (size > 1) factors += fmt::format("{}{} {}", factors.empty() ? "" : " × ", name, size);

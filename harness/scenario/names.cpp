@@ -8,6 +8,7 @@
 #include <set>
 
 #include "common/text.hpp"
+#include "model/axes.hpp"
 #include "scenario/placeholders.hpp"
 
 namespace gradgate {
@@ -33,7 +34,9 @@ NameSet with_sources(NameSet names, const Blueprint& blueprint) {
   if (names.contains("data_parallel")) names.insert("world_size");
   if (names.contains("micro_batch")) names.insert({"global_batch", "accumulation"});
   if (names.contains("data_parallel") || names.contains("micro_batch")) {
-    names.insert({"tensor_parallel", "pipeline_parallel", "context_parallel"});
+    for (const auto& each : axis::table) {
+      if (each.splits == axis::Splits::model) names.insert(each.name);
+    }
   }
   return names;
 }

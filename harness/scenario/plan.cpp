@@ -26,7 +26,7 @@ Json describe_run(const RunSpec& spec, const CommandOf& command_of) {
   if (!run.env.empty()) json["env"] = run.env;
   if (!run.files.empty()) json["files"] = run.files;
   if (!run.logs.path.empty()) json["logs"] = run.logs.path;
-  if (run.steps) json["steps"] = *run.steps;
+  if (run.probe.steps) json["steps"] = *run.probe.steps;
   if (run.gpus > 0) json["gpus"] = run.gpus;
   return json;
 }

@@ -5,10 +5,11 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "model/metrics.hpp"
 #include "scenario/blueprint.hpp"
+#include "scenario/cell_checks.hpp"
 #include "scenario/cells.hpp"
 #include "scenario/names.hpp"
-#include "scenario/soundness.hpp"
 #include "scenario/thresholds.hpp"
 #include "scenario/yaml.hpp"
 
@@ -71,10 +72,33 @@ void read_metrics(const Node& root, const Overrides& overrides, Scenario& scenar
 
 }  // namespace
 
+void override_keys(Node& root, const Names& words) {
+  constexpr std::string_view of_subject = "subject.";
+  for (const std::string& word : words) {
+    const bool nested = word.starts_with(of_subject);
+    const std::string setting = word.substr(nested ? of_subject.size() : 0);
+    std::string flag = "--" + setting.substr(0, setting.find('='));
+    std::ranges::replace(flag, '_', '-');
+    const Node value = Node::from_option(flag, setting);
+    if (!nested) {
+      root.set(value.key, value);
+      continue;
+    }
+    // The reference must be steered alike. The built-in trainer has no such keys.
+    for (Node* owner : {&root, root.find("reference")}) {
+      Node* subject = owner == nullptr ? nullptr : owner->find("subject");
+      if (subject != nullptr && subject->find("command") != nullptr) subject->set(value.key, value);
+    }
+  }
+}
+
 Scenario build_scenario(Node root, const fs::path& path, const Overrides& overrides) {
+  override_keys(root, overrides.keys);
   const Blueprint blueprint = read_blueprint(std::move(root), path, overrides.set);
   const Node& file = blueprint.root;
   Scenario scenario{.name = blueprint.name, .path = blueprint.folder / path.filename(), .axes = blueprint.varied()};
+  scenario.overridden_keys = overrides.keys;
+  scenario.pin = blueprint.subject->pin;
   read_metrics(file, overrides, scenario);
   if (const Node* precision = file.find("precision")) {
     scenario.precision = static_cast<Precision>(precision->as_choice({precision_names.begin(), precision_names.end()}));

@@ -8,14 +8,15 @@
 #include <vector>
 
 #include "common/files.hpp"
-#include "common/vocabulary.hpp"
+#include "model/probe_settings.hpp"
+#include "model/vocabulary.hpp"
 #include "scenario/params.hpp"
 
 namespace gradgate {
 
 enum class Launcher : std::uint8_t { local, torchrun, mpirun, srun, none };
 inline constexpr std::array<std::string_view, 5> launcher_names{"local", "torchrun", "mpirun", "srun", "none"};
-constexpr std::string_view name_of(Launcher launcher) { return launcher_names[static_cast<std::size_t>(launcher)]; }
+constexpr const auto& names_of(Launcher) { return launcher_names; }
 
 /// Where a run's metrics are logged, and how to read them.
 struct LogSource {
@@ -57,9 +58,8 @@ struct Invocation {
   fs::path hostfile;                       ///< For mpirun.
   int world_size = 1;
   int gpus = 0;  ///< For the whole run.
-  bool probe = true;
-  bool neutralize = false;  ///< The probe turns dropout off and freezes batch norm's statistics.
-  std::optional<std::int64_t> steps;
+  ProbeSettings probe;
+  std::vector<std::string> preload;  ///< The modules that a warm start imports ahead.
 };
 
 Invocation instantiate(const RunSpec& run, const Places& places);
@@ -89,6 +89,12 @@ struct StepChoice {
   int smooth = 1;
 };
 
+/// `subject.pin`.
+struct PinChoice {
+  bool automatic = true;  ///< The gate pins what it finds to differ.
+  Pins from_start;
+};
+
 struct Scenario {
   std::string name;
   fs::path path;                  ///< Absolute; its folder anchors relative paths.
@@ -99,6 +105,8 @@ struct Scenario {
   std::vector<std::string> require;    ///< Empty: the default.
   std::optional<Precision> precision;  ///< For default thresholds, where no trace tells it.
   StepChoice step_choice;
+  PinChoice pin;
+  std::vector<std::string> overridden_keys;  ///< By flags, and so not in `text`.
   double timeout = 600;
   double stall_timeout = 60;
   double exit_timeout = 30;  ///< Seconds that ranks may take to leave after the last step.
@@ -108,6 +116,7 @@ struct Scenario {
 struct Overrides {
   std::vector<std::string> set;         ///< `k=v`: fixes a parameter, or narrows an axis to one value.
   std::vector<std::string> thresholds;  ///< `metric=X`
+  std::vector<std::string> keys;        ///< `subject.pin=off`: what a flag puts in place of a scenario's key.
 };
 
 /// Both throw InputError, with file, line and fix. `path` need not exist for `parse_scenario`.
@@ -132,6 +141,7 @@ struct CommandOptions {
   std::vector<std::string> set;         ///< `k=v`
   std::vector<std::string> grid;        ///< `k=v1,v2`: adds an axis, or replaces a default one.
   std::vector<std::string> thresholds;  ///< `metric=X`
+  std::vector<std::string> keys;        ///< As in `Overrides`.
   std::string launcher;                 ///< Empty: `none` for a command that starts its own ranks, else `local`.
   bool neutralize = false;
   fs::path cwd;     ///< Where the command runs. Empty: the current folder.

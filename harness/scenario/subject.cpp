@@ -8,6 +8,7 @@
 #include "common/text.hpp"
 #include "scenario/keys.hpp"
 #include "scenario/placeholders.hpp"
+#include "scenario/probe_keys.hpp"
 #include "scenario/thresholds.hpp"
 
 namespace gradgate {
@@ -103,13 +104,12 @@ void read_training(const Node& node, Subject& subject) {
   if (const Node* cwd = node.find("cwd")) subject.cwd = text_node(*cwd);
   if (const Node* files = node.find("files")) subject.files = read_files(*files);
   if (const Node* logs = node.find("logs")) subject.logs = read_own_log(*logs);
-  if (const Node* probe = node.find("probe")) subject.probe = probe->as_flag();
   if (const Node* steps = node.find("steps")) subject.steps = text_node(*steps);
   if (const Node* gpus = node.find("gpus_per_rank")) subject.gpus_per_rank = static_cast<int>(gpus->as_integer(0, 64));
-  if (const Node* neutralize = node.find("neutralize")) {
-    subject.neutralize = neutralize->as_flag();
-    if (subject.neutralize && !subject.probe) neutralize->fail("`neutralize` is the probe's work; set `probe: true`");
+  if (const Node* preload = node.find("preload")) {
+    for (const Node& module : preload->as_list()) subject.preload.push_back(module.as_text());
   }
+  read_probe_keys(node, subject);
   if (const Node* when = node.find("when")) {
     for (const Node& entry : when->as_list()) {
       entry.allow_only(keys::variation());

@@ -43,8 +43,9 @@ struct Subject {
   LogTemplate logs;
   Launcher launcher = Launcher::local;
   int gpus_per_rank = 0;
-  bool probe = true;
-  bool neutralize = false;
+  ProbeSettings probe;
+  PinChoice pin;
+  Names preload;
 
   /// The texts that the training gets: in every cell, or in the one with these parameters.
   [[nodiscard]] std::vector<const Node*> inputs(const Params* params = nullptr) const;

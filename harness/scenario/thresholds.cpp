@@ -6,6 +6,7 @@
 #include <map>
 
 #include "common/text.hpp"
+#include "model/metrics.hpp"
 #include "scenario/scenario.hpp"
 
 namespace gradgate {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/vocabulary.hpp"
+#include "model/vocabulary.hpp"
 #include "scenario/node.hpp"
 
 namespace gradgate {

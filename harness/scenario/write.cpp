@@ -128,6 +128,7 @@ Node grid_for_command(const std::set<std::string>& used, const std::string& laun
 std::string single_cell_scenario(const Scenario& scenario, const Cell& cell, const Params& changes,
                                  const fs::path& folder) {
   Node root = parse_yaml(scenario.text, scenario.path);
+  override_keys(root, scenario.overridden_keys);
   const Blueprint blueprint = read_blueprint(root, scenario.path, {});
   Params given = given_params(cell.run.params, blueprint.derive);
   for (const auto& [name, value] : given_params(changes, blueprint.derive)) given.set(name, value);
@@ -214,6 +215,7 @@ std::string scenario_for_command(const std::vector<std::string>& command, const 
   root.set("params", std::move(params_node));
   root.set("grid", std::move(grid));
   if (!options.thresholds.empty()) root.set("thresholds", thresholds_node(parse_thresholds(options.thresholds)));
+  override_keys(root, options.keys);
   // Checked here, so that an error names no line of a file that the user has never seen.
   for (const Names& settings : {Names(), options.set}) build_scenario(root, folder / "check.yaml", {.set = settings});
   return write_yaml(root);

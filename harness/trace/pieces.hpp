@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "trace/trace.hpp"
+#include "model/trace.hpp"
 
 namespace gradgate {
 

@@ -1,3 +1,5 @@
+#include "trace/read_trace.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,7 +10,6 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "trace/pieces.hpp"
-#include "trace/trace.hpp"
 
 namespace gradgate {
 namespace {
@@ -100,9 +101,8 @@ class TraceReader {
   Trace finish() {
     while (!pieces_.empty()) {
       const auto node = pieces_.extract(pieces_.begin());
-      const auto& [step, is_gradient, name] = node.key();
-      Step& state = trace_.steps[step];
-      (is_gradient ? state.gradients : state.parameters)[name] = node.mapped().assemble();
+      const auto& [step, kind, name] = node.key();
+      trace_.steps[step].tensors(kind)[name] = node.mapped().assemble();
     }
     std::ranges::sort(trace_.ranks, {}, &RankTrace::rank);
     return std::move(trace_);
@@ -118,12 +118,11 @@ class TraceReader {
     if (type == "tensor") return read_tensor(record, sketch);
     if (type == "collective") return read_collective(record);
     if (type == "step") return read_step(record);
+    if (type == "samples") return read_samples(record);
+    if (type == "own_samples") return read_own_samples(record);
     if (type == "scalar") {
       rank_->scalars[record.at("name").get<std::string>()][whole_number(record.at("step"))] =
           number_from_json(record.at("value"));
-    } else if (type == "samples") {
-      auto& samples = trace_.steps[whole_number(record.at("step"))].samples;
-      for (const auto& row : record.at("rows")) ++samples[row.get<std::string>()];
     } else if (type == "fact") {
       rank_->facts[record.at("name").get<std::string>()] = record.at("value");
     } else if (type == "error" && !rank_->error) {
@@ -162,6 +161,21 @@ class TraceReader {
     rank_->ended = false;
     ++trace_.steps[step].finished_ranks;
     if (record.value("skipped", false)) ++trace_.steps[step].skipping_ranks;
+    rank_->steps[step].passes = whole_numbers(record.value("passes", Json::array()));
+    rank_->steps[step].eval_mode = record.value("eval_mode", false);
+  }
+
+  void read_samples(const Json& record) {
+    const auto step = whole_number(record.at("step"));
+    for (const auto& row : record.at("rows")) {
+      ++trace_.steps[step].samples[rank_->steps[step].rows.emplace_back(row.get<std::string>())];
+    }
+  }
+
+  void read_own_samples(const Json& record) {
+    RankStep& step = rank_->steps[whole_number(record.at("step"))];
+    for (const auto& row : record.at("rows")) step.own_rows.push_back(row.get<std::string>());
+    for (const auto& index : record.value("indices", Json::array())) step.own_indices.push_back(dump_json(index));
   }
 
   void read_collective(const Json& record) {
@@ -181,8 +195,8 @@ class TraceReader {
   void read_tensor(const Json& record, std::optional<Sketch> sketch) {
     if (!sketch) sketch = Sketch::from_base64(record.at("sketch").get_ref<const std::string&>());
     if (!sketch) throw std::invalid_argument("the sketch must be 128 doubles in base64");
-    const auto& kind = record.at("kind").get_ref<const std::string&>();
-    if (kind != "gradient" && kind != "parameter") return;
+    const auto kind = parse_enum<TensorKind>(record.at("kind").get_ref<const std::string&>());
+    if (!kind) return;
 
     const Integers shape = whole_numbers(record.at("shape"));
     Piece piece = placed(record, shape);
@@ -192,8 +206,9 @@ class TraceReader {
     piece.digest = record.value("digest", "");
     if (record.contains("partial")) piece.addend = whole_number(record["partial"]);
 
-    const auto dtype = parse_precision(record.at("dtype").get_ref<const std::string&>()).value_or(Precision::fp32);
-    const Key key{whole_number(record.at("step")), kind == "gradient", record.at("name").get<std::string>()};
+    const auto dtype =
+        parse_enum<Precision>(record.at("dtype").get_ref<const std::string&>()).value_or(Precision::fp32);
+    const Key key{whole_number(record.at("step")), *kind, record.at("name").get<std::string>()};
     Pieces& pieces = pieces_.try_emplace(key, element_count(shape), dtype).first->second;
     if (pieces.elements() != element_count(shape)) throw std::invalid_argument("another rank gives it another shape");
     pieces.add(std::move(piece));
@@ -214,7 +229,7 @@ class TraceReader {
     return piece;
   }
 
-  using Key = std::tuple<std::int64_t, bool, std::string>;
+  using Key = std::tuple<std::int64_t, TensorKind, std::string>;
 
   Trace trace_;
   RankTrace* rank_ = nullptr;

@@ -80,7 +80,7 @@ Layout Options::resumed_layout() const {
 }
 
 Precision Options::compute_precision() const {
-  return tf32 ? Precision::tf32 : parse_precision(precision).value_or(Precision::fp32);
+  return tf32 ? Precision::tf32 : parse_enum<Precision>(precision).value_or(Precision::fp32);
 }
 
 std::optional<std::string> skip_reason(const Json& params) {

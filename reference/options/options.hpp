@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "common/vocabulary.hpp"
+#include "model/vocabulary.hpp"
 
 namespace gradgate::builtin {
 

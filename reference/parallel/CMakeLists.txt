@@ -1,1 +1,1 @@
-gradgate_trainer_library(parallel gradgate_model gradgate_comm)
+gradgate_trainer_library(parallel gradgate_network gradgate_comm)

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "model/parameters.hpp"
+#include "network/parameters.hpp"
 #include "parallel/mesh.hpp"
 
 namespace gradgate::builtin {

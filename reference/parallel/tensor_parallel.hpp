@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/transformer.hpp"
+#include "network/transformer.hpp"
 #include "parallel/mesh.hpp"
 
 /// Megatron's tensor parallelism. Each rank has some heads of the attention, some columns of the MLP and some rows of

@@ -1,1 +1,1 @@
-gradgate_trainer_library(single gradgate_model)
+gradgate_trainer_library(single gradgate_network)

@@ -6,7 +6,7 @@
 
 #include <numbers>
 
-#include "model/transformer.hpp"
+#include "network/transformer.hpp"
 
 namespace gradgate::builtin {
 namespace {

@@ -1,7 +1,9 @@
 # One libFuzzer program for each parser. docs/log-formats.md says how to run them.
 option(GRADGATE_FUZZ "Add the target `fuzzers`, which needs clang" OFF)
 if(GRADGATE_FUZZ)
-  target_compile_options(gradgate_trace PRIVATE -fsanitize=fuzzer-no-link -O0) # Optimising it takes minutes.
+  foreach(reader gradgate_trace gradgate_logs)
+    target_compile_options(${reader} PRIVATE -fsanitize=fuzzer-no-link -O0) # Optimising them takes minutes.
+  endforeach()
   add_custom_target(fuzzers)
 endif()
 
@@ -11,7 +13,7 @@ foreach(source ${sources})
   # Known to every build, so that clang-tidy reads it.
   add_library(fuzz_${name}_code OBJECT EXCLUDE_FROM_ALL ${source})
   target_compile_options(fuzz_${name}_code PRIVATE -O0)
-  target_link_libraries(fuzz_${name}_code PUBLIC gradgate_trace)
+  target_link_libraries(fuzz_${name}_code PUBLIC gradgate_model gradgate_trace gradgate_logs)
   if(GRADGATE_FUZZ)
     add_executable(fuzz_${name} EXCLUDE_FROM_ALL)
     target_link_libraries(fuzz_${name} PRIVATE fuzz_${name}_code -fsanitize=fuzzer)

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/error.hpp"
-#include "trace/readers.hpp"
+#include "logs/readers.hpp"
 
 namespace gradgate::fuzz {
 

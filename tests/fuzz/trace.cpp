@@ -1,4 +1,4 @@
-#include "trace/trace.hpp"
+#include "trace/read_trace.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,1 +1,1 @@
-gradgate_test(judge gradgate_gate)
+gradgate_test(judge gradgate_model gradgate_trace gradgate_judge gradgate_explain gradgate_run gradgate_scenario gradgate_reports)

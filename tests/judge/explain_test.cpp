@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "explain/findings.hpp"
 #include "runs.hpp"
 
@@ -52,7 +54,7 @@ TEST_F(Findings, TwoCausesAreTwoFindings) {
 TEST_F(Comparison, OtherInitialWeightsAreNamedAsSuch) {
   candidate.trace.steps[0].parameters["up.weight"] = random_tensor(99, 1);
   const auto cell = verdict();
-  EXPECT_EQ(cell.pattern, "initial_weights");
+  EXPECT_EQ(cell.pattern, Pattern::initial_weights);
   EXPECT_THAT(cell.explanation, HasSubstr("`up.weight`"));
 }
 
@@ -62,9 +64,10 @@ TEST_F(Comparison, TensorsThatNoGradientReachesAreNamed) {
 }
 
 TEST_F(Comparison, ACrashIsLaidToTheRankThatFailedByItself) {
-  candidate.outcome = {.kind = Outcome::Kind::failed,
-                       .processes = {{0, true, "exit 1", 1.0, "", "RuntimeError: Connection closed by peer"},
-                                     {1, true, "signal SIGSEGV", 1.1, "", "loading"}}};
+  candidate.outcome = {
+      .kind = Outcome::Kind::failed,
+      .processes = {{0, true, {Ending::Kind::exit, 1}, 1.0, "", "RuntimeError: Connection closed by peer"},
+                    {1, true, {Ending::Kind::signal, SIGSEGV}, 1.1, "", "loading"}}};
   candidate.trace.ranks[0].error = {"RuntimeError: Connection closed by peer", 100};
   EXPECT_THAT(verdict().explanation, HasSubstr("rank 1 failed first (signal SIGSEGV)"));
 }

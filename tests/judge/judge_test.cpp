@@ -11,7 +11,7 @@ TEST_F(Comparison, RoundOffPassesUnderACalibratedThreshold) {
   const auto cell = verdict();
   EXPECT_EQ(cell.verdict, Verdict::pass) << cell.explanation;
   const auto& gradients = cell.metrics.at("gradients");
-  EXPECT_EQ(gradients.threshold_source, "calibrated");
+  EXPECT_EQ(gradients.threshold_source, ThresholdSource::calibrated);
   EXPECT_EQ(gradients.steps_compared, 4);
   EXPECT_GT(gradients.threshold_used, 0.01);
   EXPECT_LT(gradients.threshold, 1e-5);
@@ -24,7 +24,7 @@ TEST_F(Comparison, AnErrorOfATenThousandthInOneTensorFails) {
   const Divergence first = cell.first_divergence.value_or(Divergence{});
   EXPECT_EQ(first.step, 3);
   EXPECT_EQ(first.tensor, "up.weight");
-  EXPECT_EQ(cell.pattern, "unknown");
+  EXPECT_EQ(cell.pattern, Pattern::unknown);
 }
 
 TEST_F(Comparison, AUsersThresholdReplacesTheCalibratedOne) {
@@ -45,19 +45,19 @@ TEST_F(Comparison, InBf16AnUpdateOfAnotherSizeFailsThoughNoTensorStandsOut) {
       add(tensor, {.sketch = tensor.sketch.minus(reference.trace.steps[0].parameters[name].sketch)}, -0.2);
     }
   }
-  EXPECT_EQ(verdict().pattern, "update");
+  EXPECT_EQ(verdict().pattern, Pattern::update);
 }
 
 TEST_F(Comparison, NoiseThatWouldHideABugIsNoPass) {
   nudged = made_up_run(2, 0.1);
   const auto cell = verdict();
   EXPECT_EQ(cell.verdict, Verdict::inconclusive);
-  EXPECT_EQ(cell.pattern, "noise");
+  EXPECT_EQ(cell.pattern, Pattern::noise);
 }
 
 TEST_F(Comparison, AReferenceWithOtherWeightsEachTimeCannotJudge) {
   nudged.trace.steps[0].parameters["up.weight"] = random_tensor(99, 1);
-  EXPECT_EQ(verdict().pattern, "unrepeatable");
+  EXPECT_EQ(verdict().pattern, Pattern::unrepeatable);
 }
 
 TEST_F(Comparison, MissingGradientsNeverPass) {
@@ -78,7 +78,7 @@ TEST_F(Comparison, GradientsThatAreAllZeroAreNoEvidence) {
 
 TEST_F(Comparison, ATensorWithAMissingShardNeverPasses) {
   candidate.trace.steps[1].gradients["up.weight"].whole = false;
-  EXPECT_EQ(verdict().pattern, "partial_tensor");
+  EXPECT_EQ(verdict().pattern, Pattern::partial_tensor);
 }
 
 TEST_F(Comparison, NanIsNonfiniteInTheCandidateAndInconclusiveOnBothSides) {
@@ -104,7 +104,7 @@ TEST_F(Comparison, OneRanksLossIsAWarningUnlessRequired) {
 TEST_F(Comparison, ALossAtAConstantRatioFailsThoughTheGradientsAgree) {
   for (auto& [step, loss] : losses()) loss *= 2;
   const auto cell = verdict();
-  EXPECT_EQ(cell.pattern, "logged_loss");
+  EXPECT_EQ(cell.pattern, Pattern::logged_loss);
   EXPECT_THAT(cell.explanation, HasSubstr("world_size ×"));
 }
 
@@ -113,7 +113,7 @@ TEST_F(Comparison, OneRanksLossDoesNotMoveTheFirstBadStep) {
   scale_gradients(0.5, 3, 3);
   const auto cell = verdict();
   EXPECT_EQ(cell.first_divergence.value_or(Divergence{}).step, 3);
-  EXPECT_EQ(cell.pattern, "one_step");
+  EXPECT_EQ(cell.pattern, Pattern::one_step);
 }
 
 TEST_F(Comparison, DropoutMakesADifferenceInconclusiveButNotUnequalReplicas) {
@@ -123,25 +123,25 @@ TEST_F(Comparison, DropoutMakesADifferenceInconclusiveButNotUnequalReplicas) {
   EXPECT_EQ(verdict().verdict, Verdict::inconclusive);
   EXPECT_THAT(verdict().explanation, HasSubstr("neutralize"));
   candidate.trace.steps[1].parameters["up.weight"].differing_ranks = {0, 1};
-  EXPECT_EQ(verdict().pattern, "replicas");
+  EXPECT_EQ(verdict().pattern, Pattern::replicas);
 }
 
 TEST_F(Comparison, RanksThatTrainedAloneCannotPass) {
   criteria.world_size = 2;
-  EXPECT_EQ(verdict().pattern, "no_group");
+  EXPECT_EQ(verdict().pattern, Pattern::no_group);
 }
 
 TEST_F(Comparison, AFailedProbeIsNotTheTrainingsCrash) {
   candidate.outcome.kind = Outcome::Kind::failed;
   EXPECT_EQ(verdict().verdict, Verdict::crash);
   candidate.trace.ranks[0].probe_error = "KeyError";
-  EXPECT_EQ(verdict().pattern, "probe_failed");
+  EXPECT_EQ(verdict().pattern, Pattern::probe_failed);
 }
 
 TEST_F(Comparison, AStepSkippedOnOneSideEndsTheComparison) {
   candidate.trace.steps[3].skipping_ranks = 1;
   scale_gradients(7, 3, 4);
-  EXPECT_EQ(verdict().pattern, "loss_scale");
+  EXPECT_EQ(verdict().pattern, Pattern::loss_scale);
 }
 
 TEST_F(Comparison, AControlMustFailInTheWayItSays) {

@@ -3,9 +3,9 @@
 #include <boost/beast/core/detail/base64.hpp>
 
 #include "common/error.hpp"
+#include "model/collectives.hpp"
 #include "support/sandbox.hpp"
-#include "trace/collectives.hpp"
-#include "trace/trace.hpp"
+#include "trace/read_trace.hpp"
 
 namespace gradgate::testing {
 

@@ -5,8 +5,8 @@
 
 #include <random>
 
-#include "gate/assess.hpp"
 #include "judge/calibration.hpp"
+#include "run/cell_report.hpp"
 
 namespace gradgate::testing {
 

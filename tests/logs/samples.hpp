@@ -7,9 +7,9 @@
 #include <sstream>
 
 #include "common/error.hpp"
+#include "logs/read_log.hpp"
+#include "logs/readers.hpp"
 #include "support/event_file.hpp"
-#include "trace/log.hpp"
-#include "trace/readers.hpp"
 
 /// Helpers that the tests of the log readers share.
 namespace gradgate::testing {

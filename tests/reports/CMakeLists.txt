@@ -1,1 +1,1 @@
-gradgate_test(reports gradgate_reports)
+gradgate_test(reports gradgate_model gradgate_reports)

@@ -61,7 +61,7 @@ TEST(Merge, ShardsThatAllSkippedTheirSplitCellsDoNotPass) {
   for (auto& cell : whole.cells) {
     if (cell.split) make_stopped(cell, Verdict::skipped, "no GPU");
   }
-  EXPECT_EQ(merge_shards(dealt(whole), "out").verdict, "inconclusive");
+  EXPECT_EQ(merge_shards(dealt(whole), "out").verdict, GateVerdict::inconclusive);
 }
 
 TEST(Merge, WarnsOfDifferentVersionsAndNamesOnlyLogsThatAreThere) {

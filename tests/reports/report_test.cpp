@@ -17,7 +17,7 @@ std::string settled(const std::function<void(Report&)>& change) {
   Report report = grid_sample(false);
   change(report);
   settle(report);
-  return fmt::format("{} {}", report.verdict, exit_status(report));
+  return fmt::format("{} {}", name_of(report.verdict), exit_status(report));
 }
 
 void skip_split_cells(Report& report) {

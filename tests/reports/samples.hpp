@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "common/text.hpp"
-#include "reports/report.hpp"
+#include "model/report.hpp"
 
 /// Made-up reports, for the tests and the benchmark of what draws them.
 namespace gradgate::testing {
@@ -14,10 +14,10 @@ namespace gradgate::testing {
 /// A metric whose error grows to `used` of its threshold at the last step.
 inline MetricReport sample_metric(double used, int tensors = 0, int steps = 4) {
   constexpr double threshold = 2e-6;
-  MetricReport metric{.status = used > 1 ? "mismatch" : "pass",
+  MetricReport metric{.status = used > 1 ? Status::mismatch : Status::pass,
                       .max_relative_error = used * threshold,
                       .threshold = threshold,
-                      .threshold_source = "calibrated",
+                      .threshold_source = ThresholdSource::calibrated,
                       .threshold_used = used,
                       .steps_compared = steps,
                       .tensors_compared = tensors};
@@ -72,7 +72,7 @@ inline void make_halved(CellReport& cell) {
   make_stopped(cell, Verdict::mismatch, "loss and every gradient are 0.5 of the reference from step 1");
   cell.metrics = {{"loss", sample_metric(250000)}, {"gradients", sample_metric(250000, 3)}};
   cell.first_divergence = {.step = 1, .metric = "loss", .ratio = 0.5};
-  cell.pattern = "constant_ratio";
+  cell.pattern = Pattern::loss_and_gradients_scaled;
 }
 
 inline Report empty_sample(const std::string& name = "trainer") {
@@ -159,7 +159,7 @@ inline Report mixed_sample() {
   CellReport& overflow = add("overflow");
   make_stopped(overflow, Verdict::nonfinite, "NaN first appears at step 4 on rank 1");
   MetricReport& loss = overflow.metrics["loss"] = sample_metric(0.1);
-  loss.status = "nonfinite";
+  loss.status = Status::nonfinite;
   loss.first_bad_step = 4;
   loss.candidate.back() = std::numeric_limits<double>::quiet_NaN();
   loss.errors.back() = loss.max_relative_error = loss.threshold_used = HUGE_VAL;

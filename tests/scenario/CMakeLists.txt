@@ -1,2 +1,2 @@
-gradgate_test(scenario gradgate_scenario)
+gradgate_test(scenario gradgate_model gradgate_options gradgate_scenario)
 add_dependencies(scenario_tests gradgate)

@@ -18,8 +18,8 @@ grid: {world_size: "2"})")
                                        "a b", "${HOME}", "{{x}}", "{}", R"({"k":1.10})", "7", "{own}"));
   EXPECT_EQ(cell.run.params.to_json()["c"], 1e-5);
   EXPECT_EQ(cell.run.params.to_json()["a"], "no");
-  EXPECT_FALSE(run.probe);
-  EXPECT_EQ(run.steps, 3);
+  EXPECT_FALSE(run.probe.enabled);
+  EXPECT_EQ(run.probe.steps, 3);
   EXPECT_EQ(run.world_size, 2);
 }
 
@@ -54,7 +54,7 @@ exit_timeout: 2)",
   EXPECT_EQ(run.logs.rank, 1);
   EXPECT_THAT(run.launcher_args, ElementsAre("-p", "gpu"));
   EXPECT_EQ(run.gpus, 4);
-  EXPECT_TRUE(run.neutralize);
+  EXPECT_TRUE(run.probe.neutralize);
   EXPECT_EQ(scenario.thresholds.at("loss").value, 0.05);
   EXPECT_EQ(scenario.thresholds.at("samples").kind, Threshold::Kind::off);
   EXPECT_EQ(scenario.thresholds.at("z_loss").kind, Threshold::Kind::automatic);

@@ -1,4 +1,5 @@
 #include "helpers.hpp"
+#include "model/metrics.hpp"
 #include "scenario/keys.hpp"
 
 namespace gradgate::testing {

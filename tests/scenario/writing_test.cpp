@@ -48,7 +48,7 @@ TEST(BareCommand, GetsASmallGridThatItCanReceive) {
   EXPECT_EQ(both.cells[3].id, "train/world_size=2,accumulation=2");
   const Invocation run = instantiate(both.cells[3].run, {});
   EXPECT_THAT(run.command, ElementsAre("python", "train.py", "4", "2", "it's"));
-  EXPECT_EQ(run.steps, 5);
+  EXPECT_EQ(run.probe.steps, 5);
   EXPECT_EQ(run.cwd, "/p");
 
   const Scenario own =
@@ -57,8 +57,8 @@ TEST(BareCommand, GetsASmallGridThatItCanReceive) {
   EXPECT_THAT(ids_of(own), ElementsAre("t/world_size=3,lr=1e-5", "t/world_size=3,lr=0.1"));
   EXPECT_EQ(command_of(own.cells[0].run), "torchrun 3 t.py 4 2 1e-5");
   EXPECT_EQ(instantiate(own.cells[0].run, {}).launcher, Launcher::none);
-  EXPECT_EQ(instantiate(own.cells[0].run, {}).steps, std::nullopt);
-  EXPECT_TRUE(instantiate(own.cells[0].run, {}).neutralize);
+  EXPECT_EQ(instantiate(own.cells[0].run, {}).probe.steps, std::nullopt);
+  EXPECT_TRUE(instantiate(own.cells[0].run, {}).probe.neutralize);
 
   EXPECT_THAT(error_of([&] { scenario("python t.py --batch 8"); }), HasSubstr("Pass {micro_batch}"));
   EXPECT_EQ(error_of([&] { scenario("t {microbatch}"); }),

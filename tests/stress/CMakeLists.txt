@@ -1,1 +1,1 @@
-gradgate_test(stress gradgate_launch)
+gradgate_test(stress gradgate_model gradgate_scenario gradgate_launch)

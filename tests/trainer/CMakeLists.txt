@@ -1,4 +1,4 @@
-gradgate_test(trainer gradgate_options gradgate_trace)
+gradgate_test(trainer gradgate_options gradgate_model gradgate_trace)
 add_dependencies(trainer_tests gradgate)
 target_compile_definitions(trainer_tests PRIVATE GRADGATE_MPIRUN="${MPIEXEC_EXECUTABLE}"
   GRADGATE_CMAKE="${CMAKE_COMMAND}" GRADGATE_CXX="${CMAKE_CXX_COMPILER}"

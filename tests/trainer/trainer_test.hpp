@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "support/sandbox.hpp"
-#include "trace/trace.hpp"
+#include "trace/read_trace.hpp"
 
 namespace gradgate::testing {
 

@@ -1,2 +1,2 @@
-gradgate_test(integration_logs gradgate_trace)
+gradgate_test(integration_logs gradgate_model gradgate_logs)
 add_dependencies(integration_logs_tests gradgate)

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
+#include "logs/read_log.hpp"
 #include "support/sandbox.hpp"
-#include "trace/log.hpp"
 
 namespace gradgate::testing {
 namespace {

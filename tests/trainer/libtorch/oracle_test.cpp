@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "model/parameters.hpp"
+#include "network/parameters.hpp"
 #include "options/builtin.hpp"
 #include "options/parse.hpp"
 #include "records.hpp"

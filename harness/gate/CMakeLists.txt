@@ -1,1 +1,0 @@
-gradgate_gate_library(gate gradgate_scenario gradgate_launch gradgate_explain)

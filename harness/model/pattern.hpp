@@ -1,0 +1,67 @@
+#pragma once
+
+#include "model/vocabulary.hpp"
+
+/// The kinds of cause, as the stable words of `pattern` in a report. docs/diagnosis.md says what each one means.
+// clang-format off
+#define GRADGATE_PATTERNS(EACH) \
+  EACH(baseline) \
+  EACH(batch_norm) \
+  EACH(collective_mismatch) \
+  EACH(control_passed) \
+  EACH(crash) \
+  EACH(different_tensors) \
+  EACH(drift) \
+  EACH(dropout) \
+  EACH(eval_loss) \
+  EACH(frozen) \
+  EACH(gate_trouble) \
+  EACH(grad_norm) \
+  EACH(gradients_scaled) \
+  EACH(initial_weights) \
+  EACH(interrupted) \
+  EACH(logged_loss) \
+  EACH(loss_and_gradients_scaled) \
+  EACH(loss_scale) \
+  EACH(missing_metric) \
+  EACH(no_group) \
+  EACH(noise) \
+  EACH(nonfinite) \
+  EACH(nothing_compared) \
+  EACH(one_step) \
+  EACH(partial_tensor) \
+  EACH(probe_failed) \
+  EACH(reference_failed) \
+  EACH(reference_nonfinite) \
+  EACH(replicas) \
+  EACH(resume) \
+  EACH(samples) \
+  EACH(schedule) \
+  EACH(slow_exit) \
+  EACH(some_tensors) \
+  EACH(stall) \
+  EACH(steps) \
+  EACH(stopped_early) \
+  EACH(timeout) \
+  EACH(tokens_seen) \
+  EACH(unknown) \
+  EACH(unreadable) \
+  EACH(unrepeatable) \
+  EACH(update) \
+  EACH(weighting) \
+  EACH(weights_type)
+// clang-format on
+
+namespace gradgate {
+
+#define GRADGATE_VALUE(name) name,
+enum class Pattern : std::uint8_t { none, GRADGATE_PATTERNS(GRADGATE_VALUE) };
+#undef GRADGATE_VALUE
+
+#define GRADGATE_WORD(name) #name,
+inline constexpr auto pattern_names = std::to_array<std::string_view>({"", GRADGATE_PATTERNS(GRADGATE_WORD)});
+#undef GRADGATE_WORD
+
+constexpr const auto& names_of(Pattern) { return pattern_names; }
+
+}  // namespace gradgate

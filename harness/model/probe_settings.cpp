@@ -1,0 +1,40 @@
+#include "model/probe_settings.hpp"
+
+#include <fmt/format.h>
+
+#include "common/json.hpp"
+
+namespace gradgate {
+namespace {
+
+/// What only the Python probe reads: see docs/trace-format.md. A default is left out.
+Json settings_object(const ProbeSettings& settings) {
+  const Steering& steering = settings.steering;
+  Json object = Json::object();
+  for (const Pin pin : steering.pins) object["pin"].push_back(name_of(pin));
+  if (!steering.record.empty()) object["record"] = steering.record;
+  if (!steering.replay.empty()) object["replay"] = steering.replay;
+  if (!steering.groups.empty()) object["groups"] = steering.groups;
+  if (settings.fixed_batch) object["share_rows"] = true;
+  if (!settings.batches.empty()) object["batches"] = settings.batches;
+  if (settings.device != Device::automatic) object["device"] = name_of(settings.device);
+  return object;
+}
+
+}  // namespace
+
+std::map<std::string, std::string> probe_variables(const ProbeSettings& settings, const std::string& trace) {
+  if (!settings.enabled) return {};
+  std::map<std::string, std::string> variables{{"GRADGATE_TRACE", trace}};
+  if (settings.steps) variables["GRADGATE_STEPS"] = std::to_string(*settings.steps);
+  if (settings.neutralize) variables["GRADGATE_NEUTRALIZE"] = "1";
+  if (const Nudge nudge = settings.steering.nudge; nudge.size > 0) {
+    variables["GRADGATE_NUDGE"] = fmt::format("{}", nudge.size);
+    variables["GRADGATE_NUDGE_SEED"] = std::to_string(nudge.seed);
+  }
+  if (const Json object = settings_object(settings); !object.empty())
+    variables["GRADGATE_SETTINGS"] = dump_json(object);
+  return variables;
+}
+
+}  // namespace gradgate

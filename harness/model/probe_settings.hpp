@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/vocabulary.hpp"
+
+namespace gradgate {
+
+/// A change to the initial weights: see docs/trace-format.md.
+struct Nudge {
+  double size = 0;
+  int seed = 0;
+};
+
+/// What may differ between two runs with no bug, and the probe can make the same.
+enum class Pin : std::uint8_t { weights, samples, noise };
+inline constexpr std::array<std::string_view, 3> pin_names{"weights", "samples", "noise"};
+constexpr const auto& names_of(Pin) { return pin_names; }
+using Pins = std::set<Pin>;
+
+enum class Device : std::uint8_t { automatic, cpu, cuda, as_written };
+inline constexpr std::array<std::string_view, 4> device_names{"auto", "cpu", "cuda", "as-written"};
+constexpr const auto& names_of(Device) { return device_names; }
+
+/// What the gate changes in one run, beyond what its scenario says.
+struct Steering {
+  Nudge nudge;
+  Pins pins;
+  std::string record;       ///< The folder that this run keeps what is pinned in.
+  std::string replay;       ///< The folder of the run whose recording this one takes.
+  std::vector<int> groups;  ///< By rank. The ranks of a group train on the same rows.
+};
+
+/// All that the probe is told about one run.
+struct ProbeSettings {
+  bool enabled = true;
+  std::optional<std::int64_t> steps;
+  bool neutralize = false;  ///< Turn dropout off, and freeze batch norm's statistics.
+  Device device = Device::automatic;
+  std::string batches;       ///< `MODULE:FUNCTION` that returns a batch.
+  bool fixed_batch = false;  ///< Each rank's batch has one size in every layout.
+  Steering steering;
+};
+
+/// The environment variables that tell a probe these settings, and where to write its trace.
+std::map<std::string, std::string> probe_variables(const ProbeSettings& settings, const std::string& trace);
+
+/// Every name that `probe_variables` may give.
+inline constexpr std::array probe_variable_names{"GRADGATE_TRACE",      "GRADGATE_STEPS",      "GRADGATE_NUDGE",
+                                                 "GRADGATE_NUDGE_SEED", "GRADGATE_NEUTRALIZE", "GRADGATE_SETTINGS"};
+
+}  // namespace gradgate

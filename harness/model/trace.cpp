@@ -1,0 +1,57 @@
+#include "model/trace.hpp"
+
+#include <algorithm>
+
+namespace gradgate {
+
+Tensors& Step::tensors(TensorKind kind) {
+  constexpr std::array members{&Step::gradients, &Step::parameters, &Step::own_parameters};
+  static_assert(members.size() == tensor_kind_names.size());
+  return this->*members[static_cast<std::size_t>(kind)];
+}
+
+Json Trace::fact(const std::string& name) const {
+  for (const auto& rank : ranks) {
+    if (rank.facts.contains(name)) return rank.facts[name];
+  }
+  return nullptr;
+}
+
+std::optional<Precision> Trace::precision() const {
+  const Json name = fact("precision");
+  return name.is_string() ? parse_enum<Precision>(name.get<std::string>()) : std::nullopt;
+}
+
+const RankTrace* Trace::rank(int number) const {
+  const auto found = std::ranges::find(ranks, number, &RankTrace::rank);
+  return found == ranks.end() ? nullptr : &*found;
+}
+
+bool Trace::has_gradients() const {
+  return std::ranges::any_of(steps, [](const auto& step) { return !step.second.gradients.empty(); });
+}
+
+std::int64_t Trace::last_step() const {
+  return ranks.empty() ? 0 : std::ranges::min_element(ranks, {}, &RankTrace::last_step)->last_step;
+}
+
+Log scalars_of(const Trace& trace) {
+  std::map<std::string, std::map<std::int64_t, std::vector<double>>> by_rank;
+  for (const auto& rank : trace.ranks) {
+    for (const auto& [name, values] : rank.scalars) {
+      for (const auto& [step, value] : values) by_rank[name][step].push_back(value);
+    }
+  }
+  Log log{.format = "gradgate trace", .counts_from_one = true};
+  for (const auto& [name, steps] : by_rank) {
+    Series& series = log.series[name] = {.logged_as = name};
+    for (const auto& [step, values] : steps) {
+      double mean = 0;
+      for (const double value : values) mean += value / static_cast<double>(values.size());
+      series.points.push_back({.step = step, .value = name == backward_loss ? mean : values.front()});
+    }
+  }
+  return log;
+}
+
+}  // namespace gradgate

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/json.hpp"
+#include "model/log.hpp"
+#include "model/sketch.hpp"
+#include "model/vocabulary.hpp"
+
+namespace gradgate {
+
+/// A tensor, put together from the pieces of all ranks.
+struct Tensor {
+  Sketch sketch;  ///< The mean, where replicas differ.
+  double norm = 0;
+  std::int64_t elements = 0;
+  Precision dtype = Precision::fp32;
+  bool whole = true;  ///< False if the pieces do not cover it.
+  bool replicated = false;
+  std::optional<std::pair<int, int>> differing_ranks;
+  std::optional<int> nonfinite_rank;
+};
+
+using Tensors = std::map<std::string, Tensor>;
+
+enum class TensorKind : std::uint8_t { gradient, parameter, own_parameter };
+inline constexpr std::array<std::string_view, 3> tensor_kind_names{"gradient", "parameter", "own_parameter"};
+constexpr const auto& names_of(TensorKind) { return tensor_kind_names; }
+
+struct Step {
+  Tensors gradients;
+  Tensors parameters;
+  Tensors own_parameters;              ///< What the script held before a pin replaced it.
+  std::map<std::string, int> samples;  ///< How often each row was trained on.
+  int finished_ranks = 0;
+  int skipping_ranks = 0;
+
+  Tensors& tensors(TensorKind kind);
+};
+
+/// What one rank trained on in one step.
+struct RankStep {
+  std::vector<std::string> rows;
+  std::vector<std::string> own_rows;     ///< What the script drew before a pin replaced it.
+  std::vector<std::string> own_indices;  ///< The places of those rows in their dataset, if known.
+  std::vector<std::int64_t> passes;      ///< The rows in each micro-batch; 0 where unknown.
+  bool eval_mode = false;
+};
+
+struct Collective {
+  std::int64_t number = 0;  ///< In its group, from 1. Sends and receives are counted apart.
+  std::string kind;
+  std::vector<int> group;
+  std::vector<std::int64_t> shape;
+  std::string dtype;
+  std::string device;
+  std::string source;
+  std::optional<int> peer;
+};
+
+struct RankError {
+  std::string message;
+  double time = 0;
+};
+
+struct RankTrace {
+  int rank = 0;
+  int world_size = 1;
+  int pid = 0;
+  int stack_signal = 0;
+  Json facts = Json::object();
+  std::map<std::string, std::map<std::int64_t, double>> scalars;
+  std::vector<Collective> collectives;
+  std::map<std::int64_t, RankStep> steps;
+  std::int64_t last_step = 0;
+  std::optional<RankError> error;
+  std::optional<std::string> probe_error;
+  std::optional<std::string> skip;
+  bool ended = false;
+};
+
+/// What the ranks of one run recorded: see docs/trace-format.md.
+struct Trace {
+  std::vector<RankTrace> ranks;  ///< By rank. Empty if nothing recorded.
+  std::map<std::int64_t, Step> steps;
+
+  /// From the lowest rank that has it; null if none has.
+  [[nodiscard]] Json fact(const std::string& name) const;
+  [[nodiscard]] std::optional<Precision> precision() const;
+  [[nodiscard]] const RankTrace* rank(int number) const;
+  [[nodiscard]] bool has_gradients() const;
+
+  /// The last step that every rank finished.
+  [[nodiscard]] std::int64_t last_step() const;
+};
+
+/// Each scalar from the lowest rank that has it, and `backward_loss` as the mean over the ranks.
+Log scalars_of(const Trace& trace);
+
+inline constexpr const char* backward_loss = "backward_loss";
+
+}  // namespace gradgate

@@ -1,0 +1,1 @@
+gradgate_gate_library(run gradgate_model gradgate_scenario gradgate_launch gradgate_trace gradgate_logs gradgate_judge gradgate_explain gradgate_reports)

@@ -1,0 +1,218 @@
+#include "run/gate.hpp"
+
+#include <algorithm>
+#include <exception>
+#include <set>
+#include <thread>
+
+#include "common/text.hpp"
+#include "explain/findings.hpp"
+#include "launch/launchers.hpp"
+#include "launch/stop.hpp"
+#include "logs/read_log.hpp"
+#include "reports/outputs.hpp"
+#include "run/baseline_file.hpp"
+#include "run/environment.hpp"
+#include "run/journal.hpp"
+#include "run/looks.hpp"
+#include "run/run_records.hpp"
+#include "run/schedule.hpp"
+
+namespace gradgate {
+namespace {
+
+std::string hash_text(const Json& parts) { return fmt::format("{:016x}", stable_hash(dump_json(parts))); }
+
+/// A report with all that is known before anything runs.
+Report planned_report(const std::vector<Scenario>& scenarios, const GateOptions& options,
+                      const std::optional<Checkout>& checkout) {
+  Report report{.environment = describe_environment(checkout),
+                .strict = options.strict,
+                .set = options.overrides.set,
+                .thresholds = options.overrides.thresholds,
+                .keys = options.overrides.keys,
+                .shard = options.shard};
+  Json plan{GRADGATE_VERSION, report.set, report.thresholds, report.keys, checkout ? checkout->commit : ""};
+  if (!options.baseline.empty()) plan.push_back(read_file(options.baseline));
+  for (const auto& scenario : scenarios) {
+    const fs::path path = fs::proximate(scenario.path, checkout ? checkout->root : fs::current_path());
+    ScenarioReport& entry =
+        report.scenarios.emplace_back(ScenarioReport{scenario.name, path, scenario.text, scenario.axes});
+    for (const auto& cell : scenario.cells) entry.cells.push_back(cell.id);
+    plan.push_back({entry.text, entry.cells});
+  }
+  report.plan = hash_text(plan);
+  return report;
+}
+
+/// What finished cells depend on: the plan, uncommitted changes, and the files that the commands name.
+std::string resume_key(const Report& planned, const std::vector<Task>& tasks, const std::optional<Checkout>& checkout) {
+  std::set<fs::path> named;
+  for (const Task& task : tasks) {
+    if (task.cell->skip_reason) continue;
+    const Invocation run = instantiate(task.cell->run, {});
+    for (const auto& word : run.command) named.insert(run.cwd / word);
+  }
+  Json parts{planned.plan, planned.shard ? planned.shard->index : 0, tasks.size(), checkout ? checkout->changes : ""};
+  for (const auto& path : named) {
+    std::error_code none;
+    if (!fs::is_regular_file(path, none)) continue;
+    const bool small = fs::file_size(path) < (1U << 20U) && std::ifstream(path).good();
+    parts.push_back(small ? stable_hash(read_file(path)) : fs::file_size(path));
+  }
+  return hash_text(parts);
+}
+
+/// Works through the tasks on several threads.
+class GridRun {
+ public:
+  GridRun(const GateOptions& options, const std::vector<Task>& tasks, OutputFolder& out, Journal& journal,
+          const Baseline* baseline)
+      : options_(options),
+        out_(out),
+        journal_(journal),
+        baseline_(baseline),
+        trainings_(out, options.runner),
+        progress_(tasks.size()) {
+    for (const Task& task : tasks) {
+      if (auto earlier = journal.finished.extract(task.cell->id)) {
+        progress_.finished(cells_[task.position] = std::move(earlier.mapped()));
+      } else {
+        waiting_.push_back(task);
+        ++references_[task.reference].users;
+      }
+    }
+  }
+
+  void run(Report& report) {
+    const std::size_t total = cells_.size() + waiting_.size();
+    {
+      // Two more than can run, since some wait for a reference or judge. Streamed output is kept in order.
+      std::vector<std::jthread> workers(options_.runner.echo ? 1 : trainings_.runner().slots() + 2);
+      for (auto& worker : workers) worker = std::jthread([this] { work(); });
+    }
+    if (failure_) std::rethrow_exception(failure_);
+    for (auto& [position, cell] : cells_) report.cells.push_back(std::move(cell));
+    report.complete = report.cells.size() == total;
+    for (const auto& reason : trainings_.runner().cold_start_reasons()) {
+      report.warnings.push_back("every run started cold, which is slower: " + reason);
+    }
+    report.environment["versions"] = journal_.versions;
+    report.environment["versions"].update(trainings_.versions());
+  }
+
+ private:
+  struct SharedReference {
+    std::size_t users = 0;
+    std::unique_ptr<Reference> reference;
+  };
+
+  void work() {
+    std::unique_lock lock(mutex_);
+    while (next_ < waiting_.size() && !stop_requested()) {
+      const Task& task = waiting_[next_++];
+      SharedReference& shared = references_[task.reference];
+      if (!shared.reference) shared.reference = std::make_unique<Reference>(trainings_, *task.scenario, *task.cell);
+      lock.unlock();
+      try {
+        progress_.started(task.cell->id);
+        CellReport cell = examine(*task.scenario, *task.cell, trainings_, *shared.reference, options_.debugger);
+        lock.lock();
+        // A stop may have cut short any of the runs behind this verdict.
+        if (!stop_requested()) record(task, std::move(cell));
+      } catch (const std::exception&) {
+        if (!lock) lock.lock();
+        failure_ = std::current_exception();
+        request_stop();
+      }
+      if (--shared.users == 0) shared.reference.reset();
+    }
+  }
+
+  void record(const Task& task, CellReport cell) {
+    if (baseline_ != nullptr) baseline_->compare(cell);
+    if (cell.verdict != Verdict::skipped)
+      cell.repro = shell_join({"gradgate", "repro", out_.path() / "report.json", cell.id});
+    journal_.add(cell, trainings_.versions());
+    progress_.finished(cell);
+    if (options_.fail_fast && standing_of(cell, options_.strict) == Standing::failed) request_stop();
+    cells_[task.position] = std::move(cell);
+  }
+
+  const GateOptions& options_;
+  OutputFolder& out_;
+  Journal& journal_;
+  const Baseline* baseline_;
+  Trainings trainings_;
+  Progress progress_;
+  std::mutex mutex_;
+  std::vector<Task> waiting_;
+  std::size_t next_ = 0;
+  std::map<std::size_t, SharedReference> references_;
+  std::map<std::size_t, CellReport> cells_;
+  std::exception_ptr failure_;
+};
+
+void add_warnings(Report& report, const GateOptions& options, const Baseline* baseline) {
+  if (baseline != nullptr) baseline->warn(report, options.only.empty() && options.overrides.set.empty());
+  if (options.earlier_environment) {
+    for (const auto& difference : environment_differences(*options.earlier_environment, report.environment)) {
+      report.warnings.push_back(difference + " in the report");
+    }
+  }
+  for (const auto& scenario : report.scenarios) {
+    const auto splits = [&](const CellReport& cell) { return cell.scenario == scenario.name && cell.split; };
+    if (report.shard || !report.complete || std::ranges::any_of(report.cells, splits)) continue;
+    report.warnings.push_back(
+        fmt::format("every cell of {} is its own reference, so only determinism was tested", scenario.name));
+  }
+}
+
+}  // namespace
+
+void check_runnable(const std::vector<Scenario>& scenarios) {
+  for (const auto& scenario : scenarios) {
+    check_programs(scenario);
+    std::set<std::string> checked_references;
+    std::set<std::string> checked_patterns{""};
+    for (const auto& cell : scenario.cells) {
+      if (cell.skip_reason) continue;
+      const Invocation run = instantiate(cell.run, {});
+      check_launcher(run);
+      if (checked_patterns.insert(run.logs.pattern).second) read_console("/dev/null", {run.logs.pattern});
+      if (!checked_references.insert(reference_key(scenario, cell)).second) continue;
+      if (cell.reference_logs.empty()) check_launcher(instantiate(cell.reference, {}));
+      for (const auto& log : cell.reference_logs) stored_run(log);
+    }
+  }
+}
+
+int run_gate(std::vector<Scenario> scenarios, const GateOptions& options) {
+  const auto start = Clock::now();
+  select_cells(scenarios, options.only);
+  check_runnable(scenarios);
+  const auto checkout = checkout_of(scenarios.front().path.parent_path());
+  Report report = planned_report(scenarios, options, checkout);
+  const auto baseline = options.baseline.empty() ? nullptr : std::make_unique<Baseline>(options.baseline);
+  if (baseline) baseline->check_applies(report);
+  const auto tasks = make_schedule(scenarios, options.shard);
+
+  stop_on_signals(options.debugger.has_value());
+  OutputFolder out(options.out, options.default_out);
+  Journal journal(out.path(), resume_key(report, tasks, checkout), options.resume);
+  if (journal.outdated)
+    report.warnings.emplace_back(
+        "nothing was resumed: the scenario, its options, its files or the commit have changed");
+  if (journal.finished.empty()) out.clear_runs();
+  GridRun(options, tasks, out, journal, baseline.get()).run(report);
+
+  add_warnings(report, options, baseline.get());
+  report.seconds = seconds_since(start);
+  report.findings = find_causes(report);
+  settle(report);
+  write_outputs(report, out.path());
+  announce(report, out.path());
+  return interrupted() ? 130 : exit_status(report);
+}
+
+}  // namespace gradgate

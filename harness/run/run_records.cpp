@@ -1,0 +1,51 @@
+#include "run/run_records.hpp"
+
+#include "common/error.hpp"
+#include "logs/read_log.hpp"
+#include "trace/read_trace.hpp"
+
+namespace gradgate {
+namespace {
+
+Log read_consoles(const Launched& launched, const RunFolder& folder, const LogOptions& options) {
+  const auto rank = launched.invocation.logs.rank;
+  if (rank && fs::exists(folder.log(*rank))) return read_console(folder.log(*rank), options);
+  // Most trainings log on rank 0, and a pipeline on its last.
+  Log log;
+  for (int number = -1; number < launched.invocation.world_size && log.series.empty(); ++number) {
+    if (fs::exists(folder.log(number))) log = read_console(folder.log(number), options);
+  }
+  return log;
+}
+
+Log read_own_log(const Launched& launched, const RunFolder& folder) {
+  const LogSource& source = launched.invocation.logs;
+  const LogOptions options{source.pattern, source.metrics};
+  if (!source.path.empty()) return read_log(source.path, options);
+  if (const auto known = source.pattern.empty() ? find_known_log(folder.out(), options) : std::nullopt) {
+    Log log = read_log(*known, options);
+    if (!log.series.empty()) return log;
+  }
+  return read_consoles(launched, folder, options);
+}
+
+}  // namespace
+
+Run collect_run(const Launched& launched, const RunFolder& folder) {
+  Run run{.outcome = launched.outcome};
+  if (run.outcome.kind == Outcome::Kind::broken || run.outcome.kind == Outcome::Kind::interrupted) return run;
+  try {
+    run.trace = read_trace(folder.trace());
+    if (!launched.invocation.builtin) run.log = read_own_log(launched, folder);
+  } catch (const InputError& error) {
+    run.unreadable = error.what();
+  }
+  return run;
+}
+
+Run stored_run(const LogSource& source) {
+  if (is_trace(source.path)) return {.trace = read_trace(source.path)};
+  return {.log = read_log(source.path, {source.pattern, source.metrics})};
+}
+
+}  // namespace gradgate

@@ -1,0 +1,67 @@
+#include "run/trainings.hpp"
+
+#include "common/text.hpp"
+#include "run/run_records.hpp"
+
+namespace gradgate {
+namespace {
+
+Deadlines deadlines_of(const Scenario& scenario) {
+  return {scenario.timeout, scenario.stall_timeout, scenario.exit_timeout};
+}
+
+}  // namespace
+
+fs::path Trainings::shared_folder(const Scenario& scenario) {
+  const std::scoped_lock lock(mutex_);
+  fs::path& folder = shared_[scenario.name];
+  if (folder.empty()) folder = out_.new_run(scenario.name + "/shared");
+  return folder;
+}
+
+std::string Trainings::set_up(const Scenario& scenario, const RunSpec& spec) {
+  const auto command = instantiate(spec, {}).setup;
+  if (command.empty()) return {};
+  std::unique_lock lock(mutex_);
+  Setup& setup = setups_[scenario.name + "\n" + shell_join(command)];
+  lock.unlock();
+  std::call_once(setup.once, [&] {
+    // It may download or tokenise for longer than a cell trains, and in silence.
+    const double patience = std::max(scenario.timeout, 3600.0);
+    const RunFolder folder{out_.new_run(scenario.name + "/setup")};
+    const Outcome outcome =
+        runner_.run({spec, folder, shared_folder(scenario), {patience, patience, patience}, {}, {}, true}).outcome;
+    if (outcome.kind == Outcome::Kind::finished) return;
+    setup.problem = "`setup` failed: " + outcome.problem;
+    for (const auto& process : outcome.processes) {
+      setup.problem += fmt::format("{}: {}", describe(process.ending), trim(read_tail(process.log, 600)));
+    }
+  });
+  return setup.problem;
+}
+
+Run Trainings::run(const Scenario& scenario, const RunSpec& spec, const std::string& label, const Steering& steering,
+                   const std::optional<Debugger>& debugger) {
+  if (auto problem = set_up(scenario, spec); !problem.empty()) {
+    return {.outcome = {.kind = Outcome::Kind::broken, .problem = std::move(problem)}};
+  }
+  const RunFolder folder{out_.new_run(label)};
+  Run run = collect_run(
+      runner_.run({spec, folder, shared_folder(scenario), deadlines_of(scenario), steering, debugger}), folder);
+  for (auto& process : run.outcome.processes) {
+    process.log = fs::path(process.log).lexically_relative(folder.root.parent_path().parent_path());
+  }
+  const Json versions = run.trace.fact("versions");
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, version] : versions.items()) {
+    if (version.is_string()) versions_[name] = version.get<std::string>();
+  }
+  return run;
+}
+
+Json Trainings::versions() {
+  const std::scoped_lock lock(mutex_);
+  return versions_;
+}
+
+}  // namespace gradgate

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "judge/evidence.hpp"
+#include "launch/runner.hpp"
+#include "run/output_folder.hpp"
+
+namespace gradgate {
+
+/// Runs a scenario's trainings, each in a new folder and after its `setup`. Any thread may call it.
+class Trainings {
+ public:
+  Trainings(OutputFolder& out, const RunnerOptions& options) : out_(out), runner_(options) {}
+
+  Run run(const Scenario& scenario, const RunSpec& spec, const std::string& label, const Steering& steering = {},
+          const std::optional<Debugger>& debugger = {});
+
+  [[nodiscard]] const Runner& runner() const { return runner_; }
+
+  /// The versions of the libraries that the runs so far have recorded.
+  [[nodiscard]] Json versions();
+
+ private:
+  struct Setup {
+    std::once_flag once;
+    std::string problem;
+  };
+
+  fs::path shared_folder(const Scenario& scenario);
+
+  /// What went wrong; empty if nothing.
+  std::string set_up(const Scenario& scenario, const RunSpec& spec);
+
+  OutputFolder& out_;
+  Runner runner_;
+  std::mutex mutex_;
+  std::map<std::string, fs::path> shared_;
+  std::map<std::string, Setup> setups_;
+  std::map<std::string, std::string> versions_;
+};
+
+}  // namespace gradgate

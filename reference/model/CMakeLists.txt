@@ -1,1 +1,0 @@
-gradgate_trainer_library(model gradgate_data)

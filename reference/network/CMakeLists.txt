@@ -1,0 +1,1 @@
+gradgate_trainer_library(network gradgate_data)
