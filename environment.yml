@@ -14,6 +14,8 @@ dependencies:
   - cli11
   - fmt
   - yaml-cpp-static=0.8
+  - libprotobuf=7.35 # For upb, whose interface changes between releases.
+  - libsqlite
   - plotly
   # The built-in trainer
   - pytorch=2.13.0=cpu*

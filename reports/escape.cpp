@@ -3,8 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <boost/nowide/utf/utf.hpp>
 #include <cctype>
 #include <initializer_list>
 
@@ -13,7 +12,9 @@
 namespace gradgate {
 namespace {
 
-bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
+namespace utf = boost::nowide::utf;
+
+bool continues_character(char byte) { return utf::utf_traits<char>::is_trail(byte); }
 
 struct Character {
   char32_t code = 0;
@@ -21,18 +22,10 @@ struct Character {
 };
 
 Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {.code = lead, .bytes = 1};
-  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
-  if (bytes < 2 || bytes > 4 || bytes > text.size()) return {};
-  char32_t code = lead & (0x7fU >> bytes);
-  for (const char byte : text.substr(1, bytes - 1)) {
-    if (!continues_character(byte)) return {};
-    code = (code << 6U) | (static_cast<unsigned char>(byte) & 0x3fU);
-  }
-  constexpr std::array<char32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
-  if (code < smallest[bytes] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return {};
-  return {.code = code, .bytes = bytes};
+  const auto* end = text.begin();
+  const char32_t code = utf::utf_traits<char>::decode(end, text.end());
+  if (!utf::is_valid_codepoint(code)) return {};
+  return {.code = code, .bytes = static_cast<std::size_t>(end - text.begin())};
 }
 
 /// Controls, line separators, what reverses the direction of writing, and the two characters that XML forbids.

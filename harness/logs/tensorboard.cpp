@@ -9,6 +9,7 @@
 
 #include "common/error.hpp"
 #include "logs/log_limits.hpp"
+#include "logs/protobuf.hpp"
 #include "logs/readers.hpp"
 
 /// An event file is a row of records: length, its checksum, an `Event` protocol buffer, and that one's checksum.
@@ -30,63 +31,6 @@ bool checksum_holds(std::string_view bytes, const char* stored) {
          little_endian<std::uint32_t>(stored);
 }
 
-class BadMessage : public std::exception {};
-
-/// The fields of a protocol buffer, one after the other.
-class WireFields {
- public:
-  explicit WireFields(std::string_view message) : rest_(message) {}
-
-  bool next() {
-    if (rest_.empty()) return false;
-    const std::uint64_t key = varint();
-    number = key >> 3;
-    integer = 0;
-    bytes = {};
-    switch (key & 7) {
-      case 0:
-        integer = varint();
-        break;
-      case 1:
-        take(8);
-        break;
-      case 2:
-        take(varint());
-        break;
-      case 5:
-        take(4);
-        break;
-      default:
-        throw BadMessage();
-    }
-    return true;
-  }
-
-  std::uint64_t varint() {
-    std::uint64_t value = 0;
-    for (int shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
-      const auto byte = static_cast<unsigned char>(rest_[0]);
-      rest_.remove_prefix(1);
-      value |= std::uint64_t{byte & 0x7FU} << shift;
-      if (byte < 0x80) return value;
-    }
-    throw BadMessage();
-  }
-
-  std::uint64_t number = 0;
-  std::uint64_t integer = 0;
-  std::string_view bytes;
-
- private:
-  void take(std::uint64_t count) {
-    if (count > rest_.size()) throw BadMessage();
-    bytes = rest_.substr(0, count);
-    rest_.remove_prefix(count);
-  }
-
-  std::string_view rest_;
-};
-
 Number single_number(float value, const Column& column) {
   // Finding the shortest decimal is the slowest part of reading, and is needed only until the series shows no rounding.
   if (!column.matters() || column.digits.full_single()) return {.value = value, .single = true};
@@ -107,13 +51,14 @@ std::optional<Number> tensor_scalar(std::string_view tensor, const Column& colum
   std::uint64_t type = 0;
   std::string_view raw;
   std::optional<std::uint64_t> integer;
-  for (WireFields field(tensor); field.next();) {
+  for_each_field(tensor, [&](const WireField& field) {
     if (field.number == 1) type = field.integer;
     if (field.number >= 4 && field.number <= 6) raw = field.bytes;        // tensor_content, float_val, double_val
     if (field.number == 7 || field.number == 10 || field.number == 13) {  // int_val, int64_val, half_val
-      integer = field.bytes.empty() ? field.integer : WireFields(field.bytes).varint();
+      integer = field.integer;
+      for_each_field(field.bytes, [&](const WireField& item) { integer = item.integer; }, true);
     }
-  }
+  });
   if (type == fp32 && raw.size() == 4) return single_number(little_endian<float>(&raw.front()), column);
   if (type == fp64 && raw.size() == 8) return stored_number(little_endian<double>(&raw.front()));
   if (type == int32 && raw.size() == 4) integer = little_endian<std::int32_t>(&raw.front());
@@ -130,11 +75,11 @@ void read_summary_value(std::string_view value, std::int64_t step, Collector& co
   std::string_view tag;
   std::string_view simple;
   std::string_view tensor;
-  for (WireFields field(value); field.next();) {
+  for_each_field(value, [&](const WireField& field) {
     if (field.number == 1) tag = field.bytes;
     if (field.number == 2) simple = field.bytes;
     if (field.number == 8) tensor = field.bytes;
-  }
+  });
   Column& column = collector.column(tag);
   const auto number =
       simple.size() == 4 ? single_number(little_endian<float>(&simple.front()), column) : tensor_scalar(tensor, column);
@@ -145,13 +90,13 @@ void read_summary_value(std::string_view value, std::int64_t step, Collector& co
 void read_event(std::string_view event, Collector& collector) {
   std::int64_t step = 0;  // Step 0 is not on the wire.
   std::string_view summary;
-  for (WireFields field(event); field.next();) {
+  for_each_field(event, [&](const WireField& field) {
     if (field.number == 2) step = static_cast<std::int64_t>(field.integer);
     if (field.number == 5) summary = field.bytes;
-  }
-  for (WireFields field(summary); field.next();) {
+  });
+  for_each_field(summary, [&](const WireField& field) {
     if (field.number == 1) read_summary_value(field.bytes, step, collector);
-  }
+  });
 }
 
 }  // namespace

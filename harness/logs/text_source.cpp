@@ -3,30 +3,23 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/nowide/utf/utf.hpp>
 #include <cctype>
-#include <iterator>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "common/unicode.hpp"
 #include "logs/log_limits.hpp"
 
 namespace gradgate::logs {
 
 TextSource::TextSource(std::istream& stream, std::string name, bool lenient)
     : stream_(stream), name_(std::move(name)), lenient_(lenient) {
-  const std::string block = read_block();
-  std::string_view bytes = block;
-  const auto zero_at = [&](std::size_t i) { return bytes.size() >= 4 && bytes[i] == 0; };
-  if (bytes.starts_with("\xEF\xBB\xBF")) {
-    bytes.remove_prefix(3);
-  } else if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    encoding_ = bytes[0] == '\xFF' ? Encoding::utf16_little : Encoding::utf16_big;
-    bytes.remove_prefix(2);
-  } else if (zero_at(0) == zero_at(2) && zero_at(1) == zero_at(3) && zero_at(0) != zero_at(1)) {
-    encoding_ = zero_at(1) ? Encoding::utf16_little : Encoding::utf16_big;
+  buffer_ = read_block();
+  if (is_utf16(buffer_)) {
+    for (auto block = read_block(); !block.empty(); block = read_block()) buffer_ += block;
   }
-  append(bytes);
+  buffer_ = as_utf8(std::move(buffer_));
+  has_return_ = contains(buffer_, "\r");
   counts_returns_ = !contains(buffer_, "\n");
 }
 
@@ -41,33 +34,12 @@ std::string TextSource::read_block() {
   return block;
 }
 
-void TextSource::append(std::string_view bytes) {
-  if (encoding_ == Encoding::utf8) {
-    buffer_ += bytes;
-  } else {
-    namespace utf = boost::nowide::utf;
-    undecoded_ += bytes;
-    const std::size_t high = encoding_ == Encoding::utf16_little ? 1 : 0;
-    std::u16string units;
-    for (std::size_t i = 0; i + 1 < undecoded_.size(); i += 2) {
-      units += static_cast<char16_t>(static_cast<unsigned char>(undecoded_[i + high]) << 8 |
-                                     static_cast<unsigned char>(undecoded_[i + 1 - high]));
-    }
-    if (!units.empty() && utf::utf_traits<char16_t>::is_first_surrogate(units.back())) units.pop_back();
-    undecoded_.erase(0, 2 * units.size());
-    for (auto unit = units.begin(); unit != units.end();) {
-      const auto point = utf::utf_traits<char16_t>::decode(unit, units.end());
-      utf::utf_traits<char>::encode(utf::is_valid_codepoint(point) ? point : 0xFFFD, std::back_inserter(buffer_));
-    }
-  }
-  has_return_ = contains(buffer_, "\r");
-}
-
 bool TextSource::refill() {
   buffer_.erase(0, position_);
   position_ = 0;
   const std::string block = read_block();
-  append(block);
+  buffer_ += block;
+  has_return_ = contains(buffer_, "\r");
   return !block.empty();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <istream>
 #include <optional>
 #include <string>
@@ -9,8 +8,8 @@
 
 namespace gradgate::logs {
 
-/// A file's text in UTF-8, a block at a time, so that memory does not grow with its size. It drops a byte order mark
-/// and decodes UTF-16.
+/// A file's text in UTF-8, a block at a time, so that memory does not grow with its size. Only a file in UTF-16 is
+/// held whole.
 class TextSource {
  public:
   /// A lenient source refuses nothing: it passes over long lines and takes any byte.
@@ -38,18 +37,13 @@ class TextSource {
   [[noreturn]] void fail(std::string_view problem) const;
 
  private:
-  enum class Encoding : std::uint8_t { utf8, utf16_little, utf16_big };
-
   bool refill();
   std::string read_block();
-  void append(std::string_view bytes);
 
   std::istream& stream_;
   std::string name_;
   bool lenient_;
-  Encoding encoding_ = Encoding::utf8;
   std::string buffer_;
-  std::string undecoded_;
   std::size_t position_ = 0;
   std::size_t bytes_read_ = 0;
   std::size_t line_ = 1;

@@ -10,6 +10,7 @@
   EACH(collective_mismatch) \
   EACH(control_passed) \
   EACH(crash) \
+  EACH(dead_run) \
   EACH(different_tensors) \
   EACH(drift) \
   EACH(dropout) \
@@ -34,6 +35,7 @@
   EACH(reference_failed) \
   EACH(reference_nonfinite) \
   EACH(replicas) \
+  EACH(result) \
   EACH(resume) \
   EACH(samples) \
   EACH(schedule) \
@@ -49,7 +51,8 @@
   EACH(unrepeatable) \
   EACH(update) \
   EACH(weighting) \
-  EACH(weights_type)
+  EACH(weights_type) \
+  EACH(wide_band)
 // clang-format on
 
 namespace gradgate {

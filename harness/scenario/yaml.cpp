@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "common/text.hpp"
+#include "common/unicode.hpp"
 #include "scenario/placeholders.hpp"
 
 namespace gradgate {
@@ -212,17 +213,8 @@ void emit(YAML::Emitter& out, const Node& node) {
 }  // namespace
 
 std::string decode_scenario(const std::string& bytes) {
-  std::string text = bytes;
-  const bool little = bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0);
-  const bool big = bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0);
-  if (little || big) {
-    const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(bytes[big ? i : i ^ 1U]); };
-    std::u16string units;
-    for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) units += static_cast<char16_t>((byte(i) * 256) + byte(i + 1));
-    text = boost::nowide::utf::convert_string<char>(units.data(), units.data() + units.size());
-  }
-  std::string_view rest = text;
-  while (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
+  const std::string text = as_utf8(bytes);
+  const std::string_view rest = text;
   std::string plain;
   for (std::size_t i = 0; i < rest.size(); ++i) {
     if (!rest.substr(i).starts_with("\r\n")) plain += rest[i] == '\r' ? '\n' : rest[i];
