@@ -7,3 +7,4 @@ find_path(SQLITE_INCLUDE_DIR sqlite3.h REQUIRED)
 gradgate_library(logs LINK gradgate_common PRIVATE gradgate_model gradgate_trace ${UPB_LIBRARY} ${CMAKE_DL_LIBS})
 target_include_directories(gradgate_logs SYSTEM PRIVATE ${UPB_INCLUDE_DIR} ${SQLITE_INCLUDE_DIR})
 target_compile_options(gradgate_logs PRIVATE $<$<CONFIG:Release>:-O2>)
+target_compile_definitions(gradgate_logs PRIVATE NDEBUG) # As libupb.a was built: its structures differ without it.
