@@ -24,5 +24,9 @@ if os.environ.get("GRADGATE_TRACE"):
 
     _session.watch_imports()
     _session.start()
+elif os.environ.get("GRADGATE_SETTINGS"):  # A subject with `probe: false` may still ask for a device.
+    from gradgate import _session
+
+    _session.choose_device()
 
 _run_hidden_sitecustomize()

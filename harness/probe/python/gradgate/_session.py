@@ -12,6 +12,7 @@ from functools import cache, partial, wraps
 from importlib import import_module
 from typing import Any, NoReturn
 
+from gradgate import _device_facts
 from gradgate._imports import is_own, when_imported
 from gradgate._settings import settings
 from gradgate._trace import trace
@@ -49,8 +50,18 @@ def _install(module: str) -> None:
 
 
 @cache
+def choose_device() -> None:
+    """Comes before any other hook, so that those watch what the training really calls."""
+    if settings().device == "cpu":
+        import_module("gradgate._steering.cuda_on_cpu").install()
+    elif settings().device == "auto":
+        when_imported("torch", lambda: import_module("gradgate._gpu_needs").watch_questions())
+
+
+@cache
 def watch_imports() -> None:
     """Hooks each framework as it is imported. The hooks do nothing before `start`."""
+    choose_device()
     for module in _ADAPTERS:
         when_imported(module, partial(_install, module))
     when_imported("multiprocessing.process", _watch_child_processes)
@@ -62,6 +73,7 @@ def start() -> None:
     settings.cache_clear()
     trace.folder = os.path.abspath(os.environ["GRADGATE_TRACE"])
     trace.active = True
+    _device_facts.write()
 
 
 def join(place: tuple[int, int] | None = None) -> None:
@@ -90,6 +102,8 @@ def _described(error: BaseException) -> str:
 
 
 def finish(error: BaseException | None) -> None:
+    if error is not None and trace.active and settings().device in ("auto", "cpu"):
+        import_module("gradgate._gpu_needs").examine(error)
     if not (trace.active and trace.is_open):
         return
     try:

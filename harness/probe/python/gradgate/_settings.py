@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     byte_limit: int = 1 << 32
     batches: str = ""
     device: str = "as-written"
+    world_size: int = 1  # For a command that starts its own ranks.
     lock_step: bool = False
     shards: Mapping[str, Shard] = MappingProxyType({})
     rename: Mapping[str, str] = MappingProxyType({})

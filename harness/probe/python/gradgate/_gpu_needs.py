@@ -1,0 +1,107 @@
+"""Finds the evidence that a training failed for want of a GPU. Changes nothing, and needs no torch."""
+
+from __future__ import annotations
+
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from functools import wraps
+from typing import Any
+
+from gradgate._device_facts import callers, note, package_of, source_among
+from gradgate._settings import settings
+
+# Torch and its libraries raise plain errors, so their words and the failing line are all that there is to go by.
+_OF_GPUS = re.compile(r"cuda|nccl|nvidia|gpu|accelerator device|device ordinal", re.IGNORECASE)
+_ONLY_FOR_GPU = re.compile(
+    r"must be (a |on )?(cuda|gpu)|(expected|requires?|only supports?|only supported on) .{0,40}(cuda|gpu)"
+    r"|\.is_cuda\(\)|CUDA_HOME|no CUDA GPUs|not compiled with CUDA|no NVIDIA driver|dummy base class|with Gloo",
+    re.IGNORECASE,
+)
+_MISSING_KERNEL = re.compile(r"Could not run '([^']+)' with arguments from the '\w*CPU' backend")
+_KERNEL_PACKAGES = {
+    "amp_C",
+    "apex",
+    "causal_conv1d",
+    "cupy",
+    "flash_attn",
+    "flash_attn_interface",
+    "mamba_ssm",
+    "transformer_engine",
+    "triton",
+    "xformers",
+}
+
+
+def _note_refusals(module: Any, name: str) -> None:
+    original = getattr(module, name)
+
+    @wraps(original)
+    def ask(*args: Any, **kwargs: Any) -> Any:
+        answer = original(*args, **kwargs)
+        if not (answer or sys.modules["torch"].compiler.is_compiling() or package_of(next(callers())) == "torch"):
+            note("gpu_asked", f"{module.__name__}.{name}")
+        return answer
+
+    setattr(module, name, ask)
+
+
+def watch_questions() -> None:
+    """A script that is told of no GPU may leave without any error."""
+    torch = sys.modules["torch"]
+    for module in filter(None, (torch.cuda, getattr(torch, "accelerator", None))):
+        _note_refusals(module, "is_available")
+        _note_refusals(module, "device_count")
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def _without_cpu_form(error: BaseException) -> str | None:
+    """The name of what raised this error because it runs only on a GPU."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if isinstance(error, ImportError):
+        package = (error.name or "").partition(".")[0]
+        return f"the package {package}" if package in _KERNEL_PACKAGES else None
+    for frame in filter(lambda frame: package_of(frame) == "triton", frames):
+        kernel = getattr(frame.f_locals.get("self"), "fn", None)
+        while hasattr(kernel, "fn"):  # An autotuner holds the kernel, which holds the function.
+            kernel = kernel.fn  # type: ignore[union-attr]
+        if hasattr(kernel, "__name__"):
+            return f"the Triton kernel {kernel.__name__}"  # type: ignore[union-attr]
+    if missing := _MISSING_KERNEL.search(str(error)):
+        return f"the operator {missing[1]}" if "CUDA" in str(error)[missing.end() :] else None
+    for frame in frames:
+        module = str(frame.f_globals.get("__name__"))
+        if (module + ".").startswith(("torch.cuda.", "triton.")):
+            owner = frame.f_locals.get("cls") or type(frame.f_locals.get("self"))
+            return f"{module}.{frame.f_code.co_name if owner is type(None) else owner.__name__}"
+    return _last_line(error) if _ONLY_FOR_GPU.search(str(error)) else None
+
+
+def _last_line(error: BaseException) -> str:
+    return traceback.format_exception_only(type(error), error)[-1].strip().splitlines()[0][:200]
+
+
+def _is_about_gpus(error: BaseException) -> bool:
+    place = traceback.extract_tb(error.__traceback__)[-1:]
+    is_guard = isinstance(error, AssertionError) and any(_OF_GPUS.search(frame.line or "") for frame in place)
+    is_full = "out of memory" in str(error)  # Sharing a GPU would not help, and the CPU would hide it.
+    return not is_full and (is_guard or bool(_OF_GPUS.search(str(error))))
+
+
+def examine(failure: BaseException) -> None:
+    for error in _chain(failure):
+        source = source_among(reversed(list(traceback.walk_tb(error.__traceback__))))
+        if settings().device == "cpu":
+            if name := _without_cpu_form(error):
+                return note("no_cpu_form", name, source)
+        elif _is_about_gpus(error) or _without_cpu_form(error):
+            return note("gpu_needed", _last_line(error), source)
+    return None

@@ -1,0 +1,74 @@
+"""NCCL's process groups as gloo's, and the collectives that only NCCL takes in the form that it is given them."""
+
+from __future__ import annotations
+
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from gradgate._steering.cuda_on_cpu.replace import with_arguments
+
+
+class _Options(SimpleNamespace):
+    def __init__(self, is_high_priority_stream: bool = False) -> None:
+        super().__init__(is_high_priority_stream=is_high_priority_stream, config=SimpleNamespace())
+
+
+def _on_gloo(given: dict[str, Any]) -> dict[str, Any]:
+    backend = given.get("backend")
+    changed: dict[str, Any] = {name: None for name in ("device_id", "pg_options") if given.get(name) is not None}
+    if backend is not None and any(word in str(backend).lower() for word in ("nccl", "cuda")):
+        changed["backend"] = "gloo"
+    elif backend is not None:
+        changed.pop("pg_options", None)
+    return changed
+
+
+def _first_on_gloo(given: dict[str, Any]) -> dict[str, Any]:
+    """With no backend, a torch that was built for CUDA chooses NCCL."""
+    return _on_gloo(given) | ({"backend": "gloo"} if given.get("backend") is None else {})
+
+
+def _without(*names: str) -> Any:
+    return lambda given: {name: None for name in names if given.get(name) is not None}
+
+
+def _as_rows(part_name: str, whole_name: str) -> Any:
+    """NCCL counts elements. Gloo wants the whole to be the parts joined along their first dimension."""
+
+    def change(given: dict[str, Any]) -> dict[str, Any]:
+        part, whole = given[part_name], given[whole_name]
+        fits = part.dim() == whole.dim() > 0 and part.shape[1:] == whole.shape[1:]
+        if fits or not (part.is_contiguous() and whole.is_contiguous()):
+            return {}
+        return {part_name: part.view(-1), whole_name: whole.view(-1)}
+
+    return change
+
+
+def _change(name: str, label: str, change: Any) -> None:
+    c10d = dist.distributed_c10d
+    if hasattr(c10d, name):
+        replacement = with_arguments(getattr(dist, name, None) or getattr(c10d, name), label, change)
+        for module in filter(lambda module: hasattr(module, name), (dist, c10d)):
+            setattr(module, name, replacement)
+
+
+def install(_: ModuleType) -> None:
+    if not dist.is_available():
+        return
+    _change("init_process_group", "NCCL", _first_on_gloo)
+    _change("new_group", "NCCL", _on_gloo)
+    _change("barrier", "device_ids", _without("device_ids"))
+    _change("_coalescing_manager", "NCCL's groups of calls", _without("device"))
+    for name in ("all_gather_into_tensor", "all_gather_single"):
+        _change(name, "stacked all_gather", _as_rows("input_tensor", "output_tensor"))
+    for name in ("reduce_scatter_tensor", "reduce_scatter_single"):
+        _change(name, "stacked reduce_scatter", _as_rows("output", "input"))
+    if not hasattr(dist, "ProcessGroupNCCL"):
+        vars(dist)["ProcessGroupNCCL"] = type("ProcessGroupNCCL", (), {"Options": _Options})
+
+    ddp: Any = torch.nn.parallel.DistributedDataParallel
+    ddp.__init__ = with_arguments(ddp.__init__, "device_ids", _without("device_ids", "output_device"))

@@ -1,0 +1,235 @@
+"""Calls as they are written for GPUs. test_cuda_on_cpu.py runs each `use_` function on two ranks, and each `fail_` alone."""
+
+import copy
+import io
+import multiprocessing
+import os
+import pathlib
+import pickle
+import sys
+import threading
+import traceback
+
+import torch
+import torch._dynamo
+import torch.distributed as dist
+from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.distributed.tensor import Shard, distribute_tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+from gradgate._trace import trace
+
+SPELLINGS = ["cuda", "cuda:1", 1, torch.device("cuda"), torch.device("cuda", 1), torch.device(1)]
+
+
+def use_guards_that_count_gpus():
+    count = torch.cuda.device_count()
+    assert torch.cuda.is_available() and torch.accelerator.is_available() and dist.is_nccl_available()
+    assert count == 2 and min(4, count) == min(count, 4) == 2 and type(pickle.loads(pickle.dumps(count))) is int
+    assert count >= 4 and not count < 4 and count > 2 and not count >= 9
+    assert torch.accelerator.current_accelerator().type == "cuda"
+    assert torch.cuda.is_bf16_supported() and torch.cuda.get_device_properties(0).major == 8
+    assert torch._utils._get_all_device_indices() is None  # Torch itself sees none.
+
+
+def use_devices_in_every_spelling():
+    for device in SPELLINGS:
+        x = torch.ones(2)
+        moved = [x.to(device), x.to(device=device, dtype=torch.half), x.cuda(device), nn.Linear(1, 1).to(device).weight]
+        moved += [nn.Linear(1, 1).cuda(device).weight, nn.Linear(1, 1, device="meta").to_empty(device=device).weight]
+        assert {tensor.device.type for tensor in moved} == {"cpu"} and moved[1].dtype == torch.half
+    torch.cuda.set_device("cuda:1")
+    with torch.cuda.device(0):
+        assert x.is_cuda
+    assert torch.cuda.current_device() == 1
+    taken = "kernel" if x.is_cuda else "fallback"
+    assert taken == "fallback"
+    assert type(torch.device(0)) is torch.device and pickle.loads(pickle.dumps(torch.device(0))).type == "cuda"
+
+
+def use_factories():
+    for device in SPELLINGS:
+        x = torch.arange(2, device=device)
+        made = [torch.tensor([1], device=device), torch.zeros_like(x, device=device), x.new_ones(1, device=device)]
+        with torch.device(device):
+            made.append(torch.ones(1))
+        assert {tensor.device.type for tensor in made} == {"cpu"}
+    with torch.device("meta"):
+        assert torch.ones(1).is_meta
+    assert torch.cuda.LongTensor([1]).type("torch.cuda.HalfTensor").dtype == torch.half
+    assert torch.empty(1, pin_memory=True).pin_memory().shape == (1,)
+    thread = threading.Thread(target=lambda: made.append(torch.ones(3, device="cuda")))
+    thread.start()
+    thread.join()
+    assert len(made[-1]) == 3
+
+
+def use_checkpoints():
+    torch.save(torch.ones(2), file := io.BytesIO())
+    for place in ("cuda:1", torch.device("cuda"), {"cpu": "cuda:0"}):
+        assert torch.load(io.BytesIO(file.getvalue()), map_location=place).tolist() == [1, 1]
+
+
+def use_autocast_and_loss_scaling():
+    layer, x = nn.Linear(2, 2), torch.ones(1, 2)
+    with torch.autocast("cuda"):
+        assert layer(x).dtype == torch.get_autocast_dtype("cuda") == torch.half and torch.is_autocast_enabled()
+        with torch.autocast("cuda", enabled=False):
+            assert layer(x).dtype == torch.float
+    with torch.cuda.amp.autocast(dtype=torch.bfloat16):
+        assert layer(x).dtype == torch.bfloat16
+    for scaler in (torch.cuda.amp.GradScaler(init_scale=8), torch.amp.GradScaler(init_scale=8)):
+        assert scaler.scale(torch.ones(())) == 8
+
+
+def use_fused_optimizers():
+    for options in ({"fused": True}, {"capturable": True}):
+        weight = nn.Parameter(torch.ones(1, device="cuda"))
+        optimizer, scaler = torch.optim.Adam([weight], lr=0.5, **options), torch.amp.GradScaler("cuda")
+        scaler.scale(weight.sum()).backward()
+        scaler.step(optimizer)
+        assert_close(weight.item(), 0.5, atol=1e-5, rtol=0)
+
+
+def use_streams_and_events():
+    start, end, side = torch.cuda.Event(enable_timing=True), torch.cuda.Event(True), torch.cuda.Stream(priority=-1)
+    start.record()
+    with torch.cuda.stream(side), torch.cuda.nvtx.range("copy"):
+        torch.ones(1).cuda(non_blocking=True).record_stream(side)
+    torch.cuda.current_stream().wait_stream(side)
+    side.record_event(end).synchronize()
+    torch.cuda.synchronize()
+    assert start.elapsed_time(end) > 0 and end.query()
+
+
+def use_memory():
+    torch.cuda.empty_cache()
+    torch.cuda.memory.reset_peak_memory_stats(0)
+    free, total = torch.cuda.mem_get_info()
+    assert torch.cuda.max_memory_allocated() == torch.cuda.memory_stats()["num_ooms"] == 0 < free <= total
+
+
+def use_random_numbers():
+    draws = []
+    for _ in range(2):
+        torch.cuda.manual_seed_all(3)
+        draws.append(torch.rand(2, device="cuda"))
+    state = torch.cuda.get_rng_state()
+    with torch.random.fork_rng(devices=[0]):
+        draws.append(torch.rand(2, device="cuda"))
+    draws.append(torch.rand(2, device="cuda"))
+    torch.cuda.set_rng_state(state)
+    assert draws[0].equal(draws[1]) and draws[2].equal(draws[3]) and not draws[1].equal(draws[2])
+    assert torch.rand(2, device="cuda").equal(draws[2])
+    own = torch.Generator(device="cuda").manual_seed(3)
+    assert isinstance(own, torch.Generator) and torch.rand(2, device="cuda", generator=own).equal(draws[0])
+
+
+def use_compilers():
+    def twice(x):
+        with torch.autocast("cuda", dtype=torch.bfloat16):
+            return x.to("cuda") @ (torch.eye(2, device="cuda") * 2).cuda()
+
+    def plus_one(x):
+        return x + torch.ones(2, device=x.device)
+
+    result = torch.compile(twice, mode="reduce-overhead", fullgraph=True)(torch.ones(1, 2))
+    assert result.tolist() == [[2, 2]] and result.dtype == torch.bfloat16
+    assert torch.jit.script(plus_one)(torch.ones(2)).tolist() == [2, 2]
+
+
+def use_attention_kernels():
+    query, key, value = (torch.randn(1, heads, 6, 16, requires_grad=True) for heads in (4, 2, 2))
+    bias = (torch.arange(6)[:, None] - torch.arange(6)) * torch.arange(4.0)[:, None, None]
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        causal = bias + torch.full((6, 6), -torch.inf).triu(1)
+        expected = nn.functional.scaled_dot_product_attention(query, key, value, causal, enable_gqa=True)
+    mask = create_block_mask(lambda b, h, q, k: q >= k, None, None, 6, 6, device="cuda")
+    flexed = torch.compile(flex_attention)(
+        query, key, value, lambda score, b, h, q, k: score + (q - k) * h, mask, enable_gqa=True
+    )
+    assert_close(flexed, expected)
+    assert_close(*(torch.autograd.grad(out.square().sum(), key) for out in (flexed, expected)))
+
+
+def use_process_groups():
+    rank = dist.get_rank()
+    group = dist.new_group(backend="nccl", pg_options=dist.ProcessGroupNCCL.Options(is_high_priority_stream=True))
+    dist.barrier(group, device_ids=[rank])
+    stacked, part = torch.empty(2, 3, device=rank), torch.empty(3, device=rank)
+    dist.all_gather_into_tensor(stacked, torch.full((3,), rank + 1.0), group)
+    dist.reduce_scatter_tensor(part, stacked, dist.ReduceOp.AVG)
+    assert stacked.tolist() == [[1] * 3, [2] * 3] and part.tolist() == [rank + 1] * 3
+
+
+def use_ddp_with_sync_batch_norm():
+    rank = dist.get_rank()
+    torch.manual_seed(0)
+    whole, rows = nn.Sequential(nn.Conv1d(2, 3, 1, bias=False), nn.BatchNorm1d(3)), torch.randn(5, 2, 4)
+    synced = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(whole)).cuda()
+    model = nn.parallel.DistributedDataParallel(synced, [rank], rank)
+    model(rows.split(3)[rank]).sin().sum().mul(2).backward()
+    whole(rows).sin().sum().backward()
+    assert_close(synced.state_dict(), whole.state_dict())
+    assert_close(*([weight.grad for weight in net.parameters()] for net in (synced, whole)), atol=1e-4, rtol=1e-4)
+
+
+def use_meshes_and_fsdp():
+    mesh = init_device_mesh("cuda", (2,))
+    assert distribute_tensor(torch.arange(2.0).cuda(), mesh, [Shard(0)]).to_local().item() == dist.get_rank()
+    second = fully_shard(nn.Linear(2, 2, device="cuda"), mesh=mesh)
+    second.set_gradient_divide_factor(4.0)
+    checkpoint(second, torch.ones(1, 2), use_reentrant=False).sum().backward()
+    assert second.bias.grad.full_tensor().tolist() == [0.5, 0.5]
+    first = FullyShardedDataParallel(nn.Linear(2, 2, bias=False), device_id=torch.cuda.current_device())
+    first(torch.ones(1, 2)).sum().backward()
+    assert next(first.parameters()).grad.tolist() == [1, 1]
+
+
+def fail_in_a_cuda_graph():
+    torch.cuda.CUDAGraph()
+
+
+def fail_in_a_cuda_kernel():
+    library = torch.library.Library("fast", "DEF")
+    library.define("twice(Tensor x) -> Tensor")
+    library.impl("twice", lambda x: x * 2, "CUDA")
+    torch.ops.fast.twice(torch.ones(1, device="cuda"))
+
+
+def fail_to_import_kernels():
+    import flash_attn_interface  # noqa: F401
+
+
+def fail_by_a_mistake():
+    torch.ones(2, device="cuda") @ torch.ones(3, device="cuda")
+
+
+def as_rank(rank, folder):
+    trace.active = False  # These are no single training.
+    dist.init_process_group("cpu:gloo,cuda:nccl", f"file://{folder}/store", rank=rank, world_size=2, device_id=rank)
+    for name, use in list(globals().items()):
+        if name.startswith("use_"):
+            try:
+                use()
+                result = "works"
+            except Exception:
+                result = traceback.format_exc()
+            (folder / f"{name}-{rank}").write_text(result)
+    dist.barrier()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    fork = multiprocessing.get_context("fork")
+    children = [fork.Process(target=as_rank, args=(rank, pathlib.Path(sys.argv[1]))) for rank in (0, 1)]
+    children += [fork.Process(target=fail) for name, fail in list(globals().items()) if name.startswith("fail_")]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
