@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/files.hpp"
+#include "model/device_use.hpp"
 #include "scenario/scenario.hpp"
 
 namespace gradgate {
@@ -48,7 +49,9 @@ struct Job {
   Deadlines deadlines;
   int port = 0;
   std::vector<std::string> gpus;
-  fs::path scratch;  ///< For Open MPI's files, which a killed job leaves behind.
+  Placement placement = Placement::as_written;
+  bool without_gpu = false;  ///< The subject's torch can use none here.
+  fs::path scratch;          ///< For Open MPI's files, which a killed job leaves behind.
   bool echo = false;
   std::optional<Debugger> debugger;
 };

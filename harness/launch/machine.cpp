@@ -27,22 +27,6 @@ int usable_cores() {
   return std::max(cores, 1);
 }
 
-std::vector<std::string> usable_gpus() {
-  std::vector<std::string> gpus;
-  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
-    for (const auto& entry : split(visible, ',')) {
-      if (trim(entry).empty() || trim(entry).starts_with('-')) break;  // CUDA stops at the first invalid one.
-      gpus.emplace_back(trim(entry));
-    }
-    return gpus;
-  }
-  // A container may see only /dev/nvidia5, which CUDA then calls 0.
-  for (int device = 0; device < 64; ++device) {
-    if (fs::exists(fmt::format("/dev/nvidia{}", device))) gpus.push_back(std::to_string(gpus.size()));
-  }
-  return gpus;
-}
-
 Port::Port() {
   // Below the ephemeral range, so that no outgoing connection takes it before the subject binds it.
   std::random_device entropy;
@@ -59,33 +43,20 @@ Port::Port() {
 Machine::Machine(int jobs) : by_jobs_(jobs > 0), slots_(by_jobs_ ? jobs : usable_cores()), free_(slots_) {}
 
 Machine::Lease::~Lease() {
-  claims.clear();
   const std::scoped_lock lock(machine.mutex_);
   machine.free_ += slots;
   machine.changed_.notify_all();
 }
 
-std::unique_ptr<Machine::Lease> Machine::lease(int processes, int gpus) {
+std::unique_ptr<Machine::Lease> Machine::lease(int processes) {
   const int slots = by_jobs_ ? 1 : std::min(processes, slots_);
   std::unique_lock lock(mutex_);
   for (const auto ticket = next_ticket_++; !stop_requested(); changed_.wait_for(lock, std::chrono::milliseconds(100))) {
     if (ticket != serving_ || free_ < slots) continue;
-    std::vector<std::string> taken;
-    std::vector<Descriptor> claims;
-    for (const auto& gpu : gpus_) {
-      Descriptor claim = std::cmp_less(taken.size(), gpus) ? claim_name("gradgate-gpu-" + gpu) : Descriptor();
-      if (!claim) continue;
-      taken.push_back(gpu);
-      claims.push_back(std::move(claim));
-    }
-    if (std::cmp_less(taken.size(), gpus)) continue;
     ++serving_;
     free_ -= slots;
     changed_.notify_all();
-    auto lease = std::make_unique<Lease>(*this, slots);
-    lease->gpus = std::move(taken);
-    lease->claims = std::move(claims);
-    return lease;
+    return std::make_unique<Lease>(*this, slots);
   }
   return nullptr;
 }

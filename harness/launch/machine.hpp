@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <string>
-#include <vector>
 
 #include "launch/channel.hpp"
 
@@ -13,9 +11,6 @@ namespace gradgate {
 
 /// The cores that this process may use, by its affinity and its cgroup's quota.
 int usable_cores();
-
-/// The entries of CUDA_VISIBLE_DEVICES, else the NVIDIA devices' numbers.
-std::vector<std::string> usable_gpus();
 
 /// A free TCP port that no other gate on this machine takes while this lives.
 struct Port {
@@ -25,7 +20,7 @@ struct Port {
   Descriptor claim;
 };
 
-/// Shares the cores and GPUs between runs, first come first served.
+/// Shares the cores between runs, first come first served.
 class Machine {
  public:
   /// With `jobs`, so many runs go side by side, whatever their size.
@@ -39,21 +34,17 @@ class Machine {
 
     Machine& machine;
     int slots;
-    std::vector<std::string> gpus;
-    std::vector<Descriptor> claims;  ///< They keep other gates off these GPUs too.
   };
 
   /// Waits for room. A run with more processes than there are cores gets them all. Null once a stop is requested.
-  std::unique_ptr<Lease> lease(int processes, int gpus);
+  std::unique_ptr<Lease> lease(int processes);
 
   [[nodiscard]] int slots() const { return slots_; }
-  [[nodiscard]] int gpu_count() const { return static_cast<int>(gpus_.size()); }
 
  private:
   bool by_jobs_;
   int slots_;
   int free_;
-  std::vector<std::string> gpus_ = usable_gpus();
   std::mutex mutex_;
   std::condition_variable changed_;
   std::uint64_t next_ticket_ = 0;

@@ -7,6 +7,7 @@
 
 #include "common/text.hpp"
 #include "launch/fork_servers.hpp"
+#include "launch/gpus.hpp"
 #include "launch/launchers.hpp"
 #include "launch/machine.hpp"
 #include "launch/process_tree.hpp"
@@ -15,6 +16,7 @@
 #include "launch/trainer_pools.hpp"
 #include "launch/variables.hpp"
 #include "launch/watch.hpp"
+#include "trace/read_devices.hpp"
 
 namespace gradgate {
 namespace {
@@ -111,6 +113,7 @@ struct Scratch {
 struct Runner::State {
   RunnerOptions options;
   Machine machine{options.jobs};
+  Gpus gpus;
   Scratch scratch;
   TrainerPools pools;
   ForkServers servers;
@@ -122,11 +125,11 @@ struct Runner::State {
   }
 
   Outcome run(Job& job) {
+    const auto claims = gpus.place(job);
+    if (!claims) return {.kind = Outcome::Kind::interrupted};
     // Without --jobs a cluster gets one run at a time: others would queue for its nodes, on their own clocks.
-    const auto lease = is_remote(job.invocation) ? machine.lease(machine.slots(), 0)
-                                                 : machine.lease(job.invocation.world_size, job.invocation.gpus);
+    const auto lease = machine.lease(is_remote(job.invocation) ? machine.slots() : job.invocation.world_size);
     if (!lease) return {.kind = Outcome::Kind::interrupted};
-    job.gpus = lease->gpus;
     prepare_folder(job);
     if (options.echo)
       fmt::print(stderr, "$ cd {} && {}\n", shell_quote(job.invocation.cwd.string()), describe_command(job.invocation));
@@ -156,8 +159,10 @@ Launched Runner::run(const RunRequest& request) {
     job.port = port.number;
     job.invocation = instantiate(request.spec, {job.folder.out(), request.shared, std::to_string(port.number)});
     job.invocation.probe.steering = request.steering;
+    if (job.invocation.probe.device == Device::automatic) job.invocation.probe.device = request.fallback;
     if (request.setup) job.invocation = setup_of(std::move(job.invocation));
     outcome = state_->run(job);
+    outcome.devices = read_device_use(job.folder.trace(), job.placement);
     attach_logs(job, outcome);
   } catch (const std::exception& error) {
     outcome = {.kind = Outcome::Kind::broken, .problem = error.what()};
@@ -165,10 +170,9 @@ Launched Runner::run(const RunRequest& request) {
   return {std::move(job.invocation), std::move(outcome)};
 }
 
-std::optional<std::string> Runner::lacks(const Invocation& invocation) const {
-  if (is_remote(invocation) || invocation.gpus <= state_->machine.gpu_count()) return std::nullopt;
-  return fmt::format("needs {}, and this machine has {}", counted(invocation.gpus, "GPU"), state_->machine.gpu_count());
-}
+std::optional<std::string> Runner::lacks(const Invocation& invocation) const { return state_->gpus.lacks(invocation); }
+
+bool Runner::has_gpu_for(const Invocation& invocation) const { return state_->gpus.any_for(invocation); }
 
 std::set<std::string> Runner::cold_start_reasons() const { return state_->servers.refusals(); }
 

@@ -23,7 +23,8 @@ struct RunRequest {
   Deadlines deadlines;
   Steering steering;
   std::optional<Debugger> debugger;
-  bool setup = false;  ///< Run the subject's `setup` command, and not its training.
+  bool setup = false;                   ///< Run the subject's `setup` command, and not its training.
+  Device fallback = Device::automatic;  ///< What `device: auto` has come to mean.
 };
 
 struct Launched {
@@ -44,6 +45,9 @@ class Runner {
 
   /// Why this machine cannot run it; nothing if it can.
   [[nodiscard]] std::optional<std::string> lacks(const Invocation& invocation) const;
+
+  /// Whether the subject's own torch can use a GPU here.
+  [[nodiscard]] bool has_gpu_for(const Invocation& invocation) const;
 
   /// Why Python subjects had to start cold.
   [[nodiscard]] std::set<std::string> cold_start_reasons() const;

@@ -2,9 +2,25 @@
 
 #include <fmt/ranges.h>
 
-#include "launch/machine.hpp"
-
 namespace gradgate {
+namespace {
+
+/// A warm start's server has these too, since they act on what it imports: see docs/trace-format.md.
+Environment device_variables(const Job& job) {
+  Environment env;
+  if (!job.gpus.empty()) env["CUDA_VISIBLE_DEVICES"] = fmt::format("{}", fmt::join(job.gpus, ","));
+  const ProbeSettings& probe = job.invocation.probe;
+  if (job.invocation.builtin) return env;
+  if (job.placement == Placement::cpu) env["CUDA_VISIBLE_DEVICES"] = "";
+  if (job.placement != Placement::as_written && job.invocation.gpus == 0) {
+    env["GRADGATE_DEVICE"] = name_of(job.placement);
+  } else if (probe.enabled && probe.device == Device::automatic && job.invocation.gpus == 0) {
+    env["GRADGATE_DEVICE"] = name_of(probe.device);
+  }
+  return env;
+}
+
+}  // namespace
 
 Environment layered(Environment under, const Environment& over) {
   for (const auto& [name, value] : over) under[name] = value;
@@ -17,15 +33,16 @@ Environment subject_variables(const Job& job) {
   for (const auto& [name, value] : layered(rank_variables(0, 1, 0, 1), {{"MASTER_ADDR", ""}, {"MASTER_PORT", ""}}))
     env.erase(name);
   for (const char* name : probe_variable_names) env.erase(name);
+  env.erase("GRADGATE_DEVICE");
 
   const Invocation& invocation = job.invocation;
   const bool one_machine = !is_remote(invocation);
   env.try_emplace("OMP_NUM_THREADS", "1");
   env.try_emplace("PYTHONUNBUFFERED", "1");
+  env.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");  // As torchrun does: a failed collective ends its rank.
   if (one_machine) env.try_emplace("GLOO_SOCKET_IFNAME", "lo");
-  if (one_machine && usable_gpus().empty()) env.try_emplace("ACCELERATE_USE_CPU", "true");
-  if (!job.gpus.empty()) env["CUDA_VISIBLE_DEVICES"] = fmt::format("{}", fmt::join(job.gpus, ","));
-  env = layered(std::move(env), invocation.env);
+  if (job.without_gpu) env.try_emplace("ACCELERATE_USE_CPU", "true");
+  env = layered(layered(std::move(env), invocation.env), device_variables(job));
 
   const std::string probe = install_prefix() / "share/gradgate/python";
   std::string& path = env["PYTHONPATH"];
@@ -36,6 +53,7 @@ Environment subject_variables(const Job& job) {
 Environment run_variables(const Job& job) {
   Environment env{{"MASTER_ADDR", "127.0.0.1"}, {"MASTER_PORT", std::to_string(job.port)}};
   if (job.invocation.env.contains("MASTER_ADDR")) env.erase("MASTER_ADDR");
+  if (job.placement == Placement::cpu) env["GRADGATE_GPUS"] = std::to_string(job.invocation.world_size);
   return job.invocation.builtin ? env : layered(env, probe_variables(job.invocation.probe, job.folder.trace()));
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "model/device_use.hpp"
+
 namespace gradgate {
 
 /// How a process ended.
@@ -60,6 +62,7 @@ struct Outcome {
   bool warm = false;
   std::vector<ProcessEnd> processes;
   std::map<int, std::string> stacks;  ///< By rank.
+  DeviceUse devices;
 
   [[nodiscard]] bool hung() const { return kind == Kind::timeout || kind == Kind::stall || kind == Kind::slow_exit; }
 };

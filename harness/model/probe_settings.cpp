@@ -17,7 +17,6 @@ Json settings_object(const ProbeSettings& settings) {
   if (!steering.groups.empty()) object["groups"] = steering.groups;
   if (settings.fixed_batch) object["share_rows"] = true;
   if (!settings.batches.empty()) object["batches"] = settings.batches;
-  if (settings.device != Device::automatic) object["device"] = name_of(settings.device);
   return object;
 }
 

@@ -79,6 +79,7 @@ std::string run_key(const Subject& subject, const Params& params) {
   Json work = Json::array({run.command, run.setup, run.cwd.string(), run.env, run.files, run.logs.path,
                            run.logs.pattern, run.logs.rank.value_or(-1), run.logs.metrics, name_of(run.launcher),
                            run.launcher_args, run.hostfile.string(), run.gpus, probe_variables(run.probe, "")});
+  if (run.probe.device != Device::automatic) work.push_back(name_of(run.probe.device));
   // Without a launcher the world size is only what the command makes of it.
   if (run.launcher != Launcher::none) work.push_back(run.world_size);
   bool own_files = !subject.builtin || !run.hostfile.empty();

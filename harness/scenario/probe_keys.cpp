@@ -58,6 +58,8 @@ void read_probe_keys(const Node& node, Subject& subject) {
   if (probe.fixed_batch) subject.pin.from_start.insert({Pin::samples, Pin::noise});
   if (const Node* key = node.find("device")) {
     probe.device = static_cast<Device>(key->as_choice({device_names.begin(), device_names.end()}));
+    if (probe.device == Device::cpu && subject.gpus_per_rank > 0)
+      key->fail("`device: cpu` uses no GPU, and `gpus_per_rank` asks for some; remove one of them");
   }
 }
 

@@ -24,9 +24,10 @@ if os.environ.get("GRADGATE_TRACE"):
 
     _session.watch_imports()
     _session.start()
-elif os.environ.get("GRADGATE_SETTINGS"):  # A subject with `probe: false` may still ask for a device.
+elif os.environ.get("GRADGATE_DEVICE"):  # A subject with `probe: false` may still ask for a device.
     from gradgate import _session
 
     _session.choose_device()
+    _session.take_gpu()
 
 _run_hidden_sitecustomize()

@@ -1,4 +1,4 @@
-"""Calls as they are written for GPUs. test_cuda_on_cpu.py runs each `use_` function on two ranks, and each `fail_` alone."""
+"""Calls as written for GPUs. Each `use_` function runs on two ranks, and each `fail_` one alone."""
 
 import copy
 import io

@@ -21,7 +21,7 @@ def device_facts(folder):
 @pytest.fixture(scope="module")
 def redirected(tmp_path_factory):
     folder = tmp_path_factory.mktemp("redirected")
-    variables = {"GRADGATE_SETTINGS": '{"device": "cpu", "world_size": 2}', "GRADGATE_TRACE": str(folder)}
+    variables = {"GRADGATE_DEVICE": "cpu", "GRADGATE_GPUS": "2", "GRADGATE_TRACE": str(folder)}
     variables.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
     subprocess.run([sys.executable, CALLS, folder], env={**os.environ, **variables}, check=True, timeout=500)
     return folder

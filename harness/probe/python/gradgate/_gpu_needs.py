@@ -34,13 +34,14 @@ _KERNEL_PACKAGES = {
 }
 
 
-def _note_refusals(module: Any, name: str) -> None:
+def _note_answers(module: Any, name: str) -> None:
     original = getattr(module, name)
 
     @wraps(original)
     def ask(*args: Any, **kwargs: Any) -> Any:
         answer = original(*args, **kwargs)
-        if not (answer or sys.modules["torch"].compiler.is_compiling() or package_of(next(callers())) == "torch"):
+        is_enough = answer is True  # Any count may be too few.
+        if not (is_enough or sys.modules["torch"].compiler.is_compiling() or package_of(next(callers())) == "torch"):
             note("gpu_asked", f"{module.__name__}.{name}")
         return answer
 
@@ -51,8 +52,8 @@ def watch_questions() -> None:
     """A script that is told of no GPU may leave without any error."""
     torch = sys.modules["torch"]
     for module in filter(None, (torch.cuda, getattr(torch, "accelerator", None))):
-        _note_refusals(module, "is_available")
-        _note_refusals(module, "device_count")
+        _note_answers(module, "is_available")
+        _note_answers(module, "device_count")
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -54,7 +54,9 @@ def choose_device() -> None:
     """Comes before any other hook, so that those watch what the training really calls."""
     if settings().device == "cpu":
         import_module("gradgate._steering.cuda_on_cpu").install()
-    elif settings().device == "auto":
+    elif settings().device in ("own-gpus", "shared-nccl", "shared-gloo"):
+        when_imported("torch", lambda: import_module("gradgate._steering.shared_gpus").install())
+    if settings().device not in ("as-written", "cpu"):
         when_imported("torch", lambda: import_module("gradgate._gpu_needs").watch_questions())
 
 
@@ -69,11 +71,17 @@ def watch_imports() -> None:
     atexit.register(_at_exit)  # The first to be registered is the last to run.
 
 
+def take_gpu() -> None:
+    if settings().device in ("shared-nccl", "shared-gloo"):
+        import_module("gradgate._steering.shared_gpus").take_gpu()
+
+
 def start() -> None:
     settings.cache_clear()
     trace.folder = os.path.abspath(os.environ["GRADGATE_TRACE"])
     trace.active = True
     _device_facts.write()
+    take_gpu()
 
 
 def join(place: tuple[int, int] | None = None) -> None:
@@ -102,7 +110,7 @@ def _described(error: BaseException) -> str:
 
 
 def finish(error: BaseException | None) -> None:
-    if error is not None and trace.active and settings().device in ("auto", "cpu"):
+    if error is not None and trace.active and settings().device != "as-written":
         import_module("gradgate._gpu_needs").examine(error)
     if not (trace.active and trace.is_open):
         return

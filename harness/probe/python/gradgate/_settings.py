@@ -17,11 +17,12 @@ class Shard(TypedDict):
 
 
 class Settings(NamedTuple):
-    # Each of these four has a variable of its own.
+    # Each of these has a variable of its own.
     steps: int = 0  # 0: no limit.
     nudge: float = 0.0
     nudge_seed: int = 0
     neutralize: bool = False
+    device: str = "as-written"  # Or auto, cpu, own-gpus, shared-nccl or shared-gloo.
 
     # The keys of the JSON object in GRADGATE_SETTINGS.
     pin: Sequence[Pin] = ()
@@ -31,8 +32,6 @@ class Settings(NamedTuple):
     share_rows: bool = False
     byte_limit: int = 1 << 32
     batches: str = ""
-    device: str = "as-written"
-    world_size: int = 1  # For a command that starts its own ranks.
     lock_step: bool = False
     shards: Mapping[str, Shard] = MappingProxyType({})
     rename: Mapping[str, str] = MappingProxyType({})
@@ -52,4 +51,5 @@ def settings() -> Settings:
         nudge=float(os.environ.get("GRADGATE_NUDGE") or 0),
         nudge_seed=int(os.environ.get("GRADGATE_NUDGE_SEED") or 0),
         neutralize=os.environ.get("GRADGATE_NEUTRALIZE") == "1",
+        device=os.environ.get("GRADGATE_DEVICE") or "as-written",
     )._replace(**{key: value for key, value in given.items() if key in Settings._fields and value is not None})

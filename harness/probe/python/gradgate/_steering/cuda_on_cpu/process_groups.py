@@ -56,9 +56,7 @@ def _change(name: str, label: str, change: Any) -> None:
             setattr(module, name, replacement)
 
 
-def install(_: ModuleType) -> None:
-    if not dist.is_available():
-        return
+def use_gloo() -> None:
     _change("init_process_group", "NCCL", _first_on_gloo)
     _change("new_group", "NCCL", _on_gloo)
     _change("barrier", "device_ids", _without("device_ids"))
@@ -70,5 +68,10 @@ def install(_: ModuleType) -> None:
     if not hasattr(dist, "ProcessGroupNCCL"):
         vars(dist)["ProcessGroupNCCL"] = type("ProcessGroupNCCL", (), {"Options": _Options})
 
+
+def install(_: ModuleType) -> None:
+    if not dist.is_available():
+        return
+    use_gloo()
     ddp: Any = torch.nn.parallel.DistributedDataParallel
     ddp.__init__ = with_arguments(ddp.__init__, "device_ids", _without("device_ids", "output_device"))

@@ -50,5 +50,5 @@ def install(_: ModuleType) -> None:
     stand_in(cuda, "set_rng_state_all", _set_states)
     cuda.default_generators = _Generators()
 
-    # Megatron and DeepSpeed set the generator's state through this. Torch's own calls wait for a CUDA that never starts.
+    # Megatron and DeepSpeed set the generator's state through this. Torch's own calls wait for CUDA for ever.
     cuda._lazy_call = wraps(cuda._lazy_call)(lambda action, **_: None if caller() == "torch" else action())

@@ -23,7 +23,10 @@ class _SumOverRanks(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _SumOverRanks.apply(gradient.contiguous(), context.group), None
+        return _sum_over_ranks(gradient.contiguous(), context.group), None
+
+
+_sum_over_ranks: Any = _SumOverRanks.apply
 
 
 def _track(layer: Any, mean: Tensor, unbiased_variance: Tensor) -> None:
@@ -38,7 +41,7 @@ def _normalized(layer: Any, input: Tensor) -> Tensor:
     wide = input.double().movedim(1, -1)  # In fp64 the variance can come from plain sums.
     rows = wide.reshape(-1, layer.num_features)
     sums = torch.stack([rows.sum(0), rows.square().sum(0), rows.new_full(rows.shape[1:], len(rows))])
-    total, squares, count = _SumOverRanks.apply(sums, layer.process_group)
+    total, squares, count = _sum_over_ranks(sums, layer.process_group)
     mean = total / count
     variance = squares / count - mean.square()
     if layer.track_running_stats:

@@ -1,0 +1,53 @@
+"""`python -m gradgate._gpu_census list|share` tells the gate what this Python's torch can use, as one JSON object."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from datetime import timedelta
+
+import torch
+
+from gradgate._steering.shared_gpus import as_own_node
+
+
+def _usable() -> dict[str, object]:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0  # The count alone is NVML's, not CUDA's.
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+    found = [torch.cuda.get_device_properties(index) for index in range(count)]
+    sliced = any("MIG" in gpu.name for gpu in found)
+    # Two gates may know one GPU by different numbers. The UUID here cannot select a slice, nor one of AMD's GPUs.
+    by_uuid = not (sliced or torch.version.hip)
+    gpus = [f"GPU-{gpu.uuid}" if by_uuid else entry.strip() for gpu, entry in zip(found, listed)]
+    return {"gpus": gpus, "sliced": sliced}
+
+
+def _sum_as_rank(store: str, rank: int) -> None:
+    torch.distributed.init_process_group("nccl", f"file://{store}", timedelta(seconds=60), 2, rank)
+    value = torch.ones(1, device="cuda")
+    torch.distributed.all_reduce(value)
+    os._exit(0 if value.item() == 2 else 1)
+
+
+def _can_share() -> bool:
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[:1]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "gradgate._gpu_census", "rank", os.path.join(folder, "store")]
+        ranks = [subprocess.Popen([*command, str(r)], env={**os.environ, **as_own_node(r, 2, gpus)}) for r in (0, 1)]
+        try:
+            return all(rank.wait(90) == 0 for rank in ranks)
+        finally:
+            for rank in ranks:
+                rank.kill()
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "rank":
+        _sum_as_rank(sys.argv[2], int(sys.argv[3]))
+    elif sys.argv[1] == "list":
+        print(json.dumps(_usable()))
+    elif _can_share():
+        print(json.dumps({"shares": True}))
