@@ -98,8 +98,12 @@ class Shrinker {
     const std::string text = text_with(changes);
     if (!tried_.insert(text).second) return std::nullopt;
     const Scenario scenario = parse_scenario(text, target_);
-    Reference reference(trainings_, scenario, scenario.cells.front());
-    return examine(scenario, scenario.cells.front(), trainings_, reference);
+    for (;;) {
+      const int revision = trainings_.device_revision(scenario);
+      Reference reference(trainings_, scenario, scenario.cells.front());
+      CellReport cell = examine(scenario, scenario.cells.front(), trainings_, reference);
+      if (trainings_.device_revision(scenario) == revision) return cell;
+    }
   }
 
   bool accept(const Change& change) {

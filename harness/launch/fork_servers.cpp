@@ -24,7 +24,7 @@ Json server_key(const Job& job) {
   const auto program =
       std::find_if(command.begin() + 1, command.end(), [](const auto& word) { return !word.starts_with('-'); });
   return {std::vector(command.begin(), program == command.end() ? program : program + 1), job.invocation.cwd.string(),
-          job.invocation.env, job.gpus};
+          subject_variables(job)};
 }
 
 bool can_fork(const Job& job) {

@@ -83,7 +83,7 @@ Invocation setup_of(Invocation invocation) {
           .env = std::move(invocation.env),
           .files = std::move(invocation.files),
           .launcher = Launcher::none,
-          .probe = {.enabled = false}};
+          .probe = {.enabled = false, .device = invocation.probe.device}};
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ struct DeviceCall {
 struct DeviceUse {
   Placement placement = Placement::as_written;
   bool asked = false;                     ///< It counted GPUs, or was told that there are none.
+  bool raised = false;                    ///< An exception ended one of its processes.
   std::optional<DeviceCall> needed;       ///< The error that a GPU, or one more, might have spared it.
   std::vector<DeviceCall> replaced;       ///< The calls that went to the CPU.
   std::optional<DeviceCall> no_cpu_form;  ///< What stopped it on the CPU.

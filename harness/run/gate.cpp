@@ -4,6 +4,7 @@
 #include <exception>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include "common/text.hpp"
 #include "explain/findings.hpp"
@@ -104,19 +105,33 @@ class GridRun {
  private:
   struct SharedReference {
     std::size_t users = 0;
-    std::unique_ptr<Reference> reference;
+    std::shared_ptr<Reference> reference;
+    int device_revision = 0;
   };
+
+  /// Begins again if `device: auto` moved the scenario meanwhile: a reference and its candidate need one device.
+  CellReport examine_on_one_device(const Task& task, SharedReference& shared) {
+    for (;;) {
+      std::unique_lock lock(mutex_);
+      const int revision = trainings_.device_revision(*task.scenario);
+      if (std::exchange(shared.device_revision, revision) != revision || !shared.reference)
+        shared.reference = std::make_shared<Reference>(trainings_, *task.scenario, *task.cell);
+      const auto reference = shared.reference;
+      lock.unlock();
+      CellReport cell = examine(*task.scenario, *task.cell, trainings_, *reference, options_.debugger);
+      if (trainings_.device_revision(*task.scenario) == revision) return cell;
+    }
+  }
 
   void work() {
     std::unique_lock lock(mutex_);
     while (next_ < waiting_.size() && !stop_requested()) {
       const Task& task = waiting_[next_++];
       SharedReference& shared = references_[task.reference];
-      if (!shared.reference) shared.reference = std::make_unique<Reference>(trainings_, *task.scenario, *task.cell);
       lock.unlock();
       try {
         progress_.started(task.cell->id);
-        CellReport cell = examine(*task.scenario, *task.cell, trainings_, *shared.reference, options_.debugger);
+        CellReport cell = examine_on_one_device(task, shared);
         lock.lock();
         // A stop may have cut short any of the runs behind this verdict.
         if (!stop_requested()) record(task, std::move(cell));

@@ -45,9 +45,25 @@ Run Trainings::run(const Scenario& scenario, const RunSpec& spec, const std::str
   if (auto problem = set_up(scenario, spec); !problem.empty()) {
     return {.outcome = {.kind = Outcome::Kind::broken, .problem = std::move(problem)}};
   }
-  const RunFolder folder{out_.new_run(label)};
-  Run run = collect_run(
-      runner_.run({spec, folder, shared_folder(scenario), deadlines_of(scenario), steering, debugger}), folder);
+  const auto start = [&](Device fallback) {
+    const RunFolder folder{out_.new_run(label)};
+    return run_once(
+        {spec, folder, shared_folder(scenario), deadlines_of(scenario), steering, debugger, false, fallback});
+  };
+  const Invocation planned = instantiate(spec, {});
+  const bool may_move = planned.probe.device == Device::automatic && planned.gpus == 0 && !planned.builtin;
+  if (!may_move) return start(Device::automatic);
+  return device_choice(scenario).run(start, [&] { return runner_.has_gpu_for(planned); });
+}
+
+DeviceChoice& Trainings::device_choice(const Scenario& scenario) {
+  const std::scoped_lock lock(mutex_);
+  return device_choices_[scenario.name];
+}
+
+Run Trainings::run_once(const RunRequest& request) {
+  const RunFolder& folder = request.folder;
+  Run run = collect_run(runner_.run(request), folder);
   for (auto& process : run.outcome.processes) {
     process.log = fs::path(process.log).lexically_relative(folder.root.parent_path().parent_path());
   }

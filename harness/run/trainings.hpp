@@ -8,6 +8,7 @@
 
 #include "judge/evidence.hpp"
 #include "launch/runner.hpp"
+#include "run/device_choice.hpp"
 #include "run/output_folder.hpp"
 
 namespace gradgate {
@@ -22,6 +23,9 @@ class Trainings {
 
   [[nodiscard]] const Runner& runner() const { return runner_; }
 
+  /// Runs that a scenario made under different values of this were on different devices.
+  [[nodiscard]] int device_revision(const Scenario& scenario) { return device_choice(scenario).revision(); }
+
   /// The versions of the libraries that the runs so far have recorded.
   [[nodiscard]] Json versions();
 
@@ -31,6 +35,8 @@ class Trainings {
     std::string problem;
   };
 
+  DeviceChoice& device_choice(const Scenario& scenario);
+  Run run_once(const RunRequest& request);
   fs::path shared_folder(const Scenario& scenario);
 
   /// What went wrong; empty if nothing.
@@ -40,6 +46,7 @@ class Trainings {
   Runner runner_;
   std::mutex mutex_;
   std::map<std::string, fs::path> shared_;
+  std::map<std::string, DeviceChoice> device_choices_;
   std::map<std::string, Setup> setups_;
   std::map<std::string, std::string> versions_;
 };

@@ -19,6 +19,7 @@ DeviceUse read_device_use(const fs::path& trace, Placement placement) {
     const std::string fact = text("/name");
     const DeviceCall call{text("/value/call"), text("/value/source")};
     use.asked = use.asked || fact == "gpu_asked";
+    use.raised = use.raised || fact == "raised";
     if (fact == "gpu_needed" && !use.needed) use.needed = call;
     if (fact == "no_cpu_form" && !use.no_cpu_form) use.no_cpu_form = call;
     if (fact == "replaced" && std::ranges::count(use.replaced, call.name, &DeviceCall::name) == 0)

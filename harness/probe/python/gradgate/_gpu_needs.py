@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import sys
 import traceback
@@ -13,7 +14,11 @@ from gradgate._device_facts import callers, note, package_of, source_among
 from gradgate._settings import settings
 
 # Torch and its libraries raise plain errors, so their words and the failing line are all that there is to go by.
-_OF_GPUS = re.compile(r"cuda|nccl|nvidia|gpu|accelerator device|device ordinal", re.IGNORECASE)
+_OF_GPUS = re.compile(r"cuda|nccl|nvidia|gpu|accelerator device", re.IGNORECASE)
+_OF_TOO_FEW_GPUS = re.compile(
+    r"invalid device (ordinal|id)|duplicate GPU|device_count|device.{0,40}out of range|(at least|more than) \w+ GPU",
+    re.IGNORECASE,
+)
 _ONLY_FOR_GPU = re.compile(
     r"must be (a |on )?(cuda|gpu)|(expected|requires?|only supports?|only supported on) .{0,40}(cuda|gpu)"
     r"|\.is_cuda\(\)|CUDA_HOME|no CUDA GPUs|not compiled with CUDA|no NVIDIA driver|dummy base class|with Gloo",
@@ -90,19 +95,27 @@ def _last_line(error: BaseException) -> str:
     return traceback.format_exception_only(type(error), error)[-1].strip().splitlines()[0][:200]
 
 
-def _is_about_gpus(error: BaseException) -> bool:
+def _has_gpu() -> bool:
+    cuda = sys.modules.get("torch.cuda")
+    return cuda is not None and inspect.unwrap(cuda.device_count)() > 0
+
+
+def _wants_gpu(error: BaseException) -> bool:
+    """Where there is a GPU, most errors that name one are the training's own, and another device would hide them."""
     place = traceback.extract_tb(error.__traceback__)[-1:]
-    is_guard = isinstance(error, AssertionError) and any(_OF_GPUS.search(frame.line or "") for frame in place)
-    is_full = "out of memory" in str(error)  # Sharing a GPU would not help, and the CPU would hide it.
-    return not is_full and (is_guard or bool(_OF_GPUS.search(str(error))))
+    text = " ".join([str(error), *(frame.line or "" for frame in place if isinstance(error, AssertionError))])
+    if _has_gpu():
+        return bool(_OF_TOO_FEW_GPUS.search(text))
+    return bool(_OF_GPUS.search(text) or _without_cpu_form(error))
 
 
 def examine(failure: BaseException) -> None:
+    note("raised", type(failure).__name__, "")
     for error in _chain(failure):
         source = source_among(reversed(list(traceback.walk_tb(error.__traceback__))))
-        if settings().device == "cpu":
-            if name := _without_cpu_form(error):
-                return note("no_cpu_form", name, source)
-        elif _is_about_gpus(error) or _without_cpu_form(error):
-            return note("gpu_needed", _last_line(error), source)
-    return None
+        if settings().device != "cpu" and _wants_gpu(error):
+            note("gpu_needed", _last_line(error), source)
+            return
+        if settings().device == "cpu" and (name := _without_cpu_form(error)):
+            note("no_cpu_form", name, source)
+            return

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "judge/evidence.hpp"
+#include "model/probe_settings.hpp"
+
+namespace gradgate {
+
+/// What `device: auto` means for one scenario. It starts as written, and moves on to shared GPUs or to the CPU once a
+/// run has failed for want of a GPU. Any thread may call it.
+class DeviceChoice {
+ public:
+  using Start = std::function<Run(Device)>;
+
+  /// Starts a run on the present choice, and again on a later one if need be.
+  Run run(const Start& start, const std::function<bool()>& has_gpu);
+
+  /// Grows when the choice changes after a run was returned. Runs of different revisions must not be compared.
+  [[nodiscard]] int revision() const;
+
+ private:
+  [[nodiscard]] Device present() const;
+  void move_on_to(Device device);
+
+  mutable std::mutex mutex_;
+  Device present_ = Device::automatic;
+  bool returned_a_run_ = false;
+  int revision_ = 0;
+};
+
+}  // namespace gradgate
