@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from gradgate._probe.draws import Draws
 from gradgate._probe.events import Listener
+from gradgate._probe.loaders import Epochs
 from gradgate._probe.noise import Noise
 from gradgate._probe.precision import Precision
 from gradgate._probe.samples import Samples
@@ -13,6 +15,8 @@ FEATURES: tuple[type[Listener], ...] = (
     Nudge,
     Neutralize,
     Noise,
+    Draws,
+    Epochs,
     Precision,
     Samples,
 )

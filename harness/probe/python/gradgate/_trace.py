@@ -96,6 +96,9 @@ class Trace:
             self._facts[name] = value
             self.write("fact", name=name, value=value)
 
+    def known(self, fact: str) -> Any:
+        return self._facts.get(fact)
+
     def fail(self, message: str) -> None:
         """Reports the probe's own failure and turns the probe off. The training goes on."""
         self.failure = self.failure or message

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
+from functools import wraps
 from types import ModuleType
 from typing import Any
 
+from gradgate._imports import when_imported
 from gradgate._probe.hooks import Watch, watch
+from gradgate._probe.loaders import watched_batches
 from gradgate._trace import CannotProbeError
 
 
@@ -21,5 +25,17 @@ def _new_state(state: Any, *_: Any, **__: Any) -> Watch:
             )
 
 
+def _watch_loader(kind: Any) -> None:
+    batches = kind.__iter__
+    kind.__iter__ = wraps(batches)(lambda loader: watched_batches(loader, batches(loader)))
+
+
+def _watch_loaders() -> None:
+    """They read one batch ahead, and the dispatcher reads every rank's batch on the first rank."""
+    for name in ("DataLoaderShard", "DataLoaderDispatcher"):
+        _watch_loader(getattr(sys.modules["accelerate.data_loader"], name))
+
+
 def install(state: ModuleType) -> None:
+    when_imported("accelerate.data_loader", _watch_loaders)
     watch(state.AcceleratorState, "__init__", _new_state)

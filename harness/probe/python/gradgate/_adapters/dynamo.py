@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from types import CodeType, ModuleType
 
-from gradgate._probe import collectives, hooks
+from gradgate._probe import collectives, draws, hooks
 
 
 def install(dynamo: ModuleType) -> None:
     makers = (hooks.watched, collectives.kernel)
     wrappers = [code for maker in makers for code in maker.__code__.co_consts if isinstance(code, CodeType)]
-    for code in (hooks.guarded.__code__, *wrappers):
+    for code in (hooks.guarded.__code__, draws.on_call.__code__, *wrappers):
         dynamo.eval_frame.skip_code(code)

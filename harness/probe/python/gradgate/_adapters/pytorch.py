@@ -12,9 +12,11 @@ import torch
 from torch import Tensor
 
 from gradgate import _session
+from gradgate._adapters.by_hand import by_hand
 from gradgate._features import FEATURES
 from gradgate._probe import collectives
 from gradgate._probe.hooks import Scope, Watch, guarded, watch, watched
+from gradgate._probe.loaders import is_fetching
 from gradgate._probe.training import training
 from gradgate._trace import launched_as, trace
 
@@ -22,8 +24,8 @@ PASS, CLIP, UPDATE = Scope(), Scope(), Scope()
 
 
 def _is_training_itself() -> bool:
-    """Not so in a data loader's worker, nor where checkpointing repeats a pass inside the backward pass."""
-    return torch._C._current_graph_task_id() == -1 and torch.utils.data.get_worker_info() is None
+    """Not so in a data loader or its worker, nor where checkpointing repeats a pass inside the backward pass."""
+    return torch._C._current_graph_task_id() == -1 and torch.utils.data.get_worker_info() is None and not is_fetching()
 
 
 def _forward(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Watch:
@@ -31,6 +33,7 @@ def _forward(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Watch:
     if is_traced or not _is_training_itself():
         yield None
         return
+    by_hand.before_forward(module)
     call = training.before_forward(module, args, kwargs)
     training.after_forward(call, (yield (module, *call.args), call.kwargs))
 
@@ -40,9 +43,12 @@ def _backward(tensors: Any, grad_tensors: Any = None, *_: Any, **__: Any) -> Wat
         yield None
         return
     outputs = tensors if isinstance(tensors, (list, tuple)) else [tensors]
-    training.before_backward([output for output in outputs if isinstance(output, Tensor)], grad_tensors is None)
+    outputs = [output for output in outputs if isinstance(output, Tensor)]
+    by_hand.before_backward(outputs)
+    training.before_backward(outputs, grad_tensors is None)
     yield None
     training.after_backward()
+    by_hand.after_backward()
 
 
 def _listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -72,6 +78,7 @@ def _clip_by_value(parameters: Any, *args: Any, **kwargs: Any) -> Watch:
 
 def _new_optimizer(optimizer: Any, *_: Any, **__: Any) -> Watch:
     yield None
+    by_hand.optimizer_was_made()
     training.optimizers.add(optimizer)
 
 

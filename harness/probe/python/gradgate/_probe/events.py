@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
@@ -22,6 +23,28 @@ class Call:
     trains: bool  # The training has begun, and autograd records this pass.
 
 
+@dataclass(eq=False)
+class Source:
+    """One run through a data loader, or a function that returns batches."""
+
+    name: str
+    dataset: Any = None
+    size: int | None = None  # The rows in the dataset.
+    batches: int | None = None
+    fetched: int = 0
+    is_exhausted: bool = False
+    indices: deque[Any] = field(default_factory=deque)  # What the sampler gave for the batches to come.
+
+
+@dataclass
+class Fetch:
+    """A batch on its way to the script. A listener that steers may put another in its place."""
+
+    source: Source
+    batch: Any = None  # None if the source had no more, or was only being set up.
+    indices: Any = None
+
+
 class Listener:
     """One is made for each run that wants it. An exception in any method is the probe's own failure."""
 
@@ -38,6 +61,12 @@ class Listener:
 
     def adopt(self, weights: dict[str, Weight]) -> None:
         """These weights are about to be recorded as step 0: first those of `begin`, then any that turn up later."""
+
+    def before_fetch(self) -> None:
+        """Also before the training begins."""
+
+    def after_fetch(self, fetch: Fetch) -> None:
+        pass
 
     def before_forward(self, call: Call) -> None:
         """Also for an evaluation, and before the training begins."""

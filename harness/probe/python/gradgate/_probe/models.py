@@ -60,6 +60,19 @@ def class_name(module: Module) -> str:
     return kind.__name__
 
 
+def has_weights(module: Module) -> bool:
+    return next(module.parameters(), None) is not None
+
+
+def is_in_training_mode(module: Module) -> bool:
+    """Asks the parts that learn: a wrapper has a mode of its own, which says nothing of the model in it."""
+    modes = (
+        m.training for m in module.modules() if any(w is not None and w.requires_grad for w in m._parameters.values())
+    )
+    first = next(modes, None)
+    return unwrapped(module).training if first is None else first or any(modes)
+
+
 def _outermost(called: Module | None) -> list[Module]:
     """The modules that are part of no other. A script may call a method of its model, so the call does not tell."""
     modules = [item for item in gc.get_objects() if issubclass(type(item), Module)]
@@ -89,6 +102,8 @@ class Inventory:
         self.weights: dict[str, Weight] = {}
         self.tensors: set[int] = set()
         self.is_indirect = False  # The optimizers hold copies or shards that the script made itself.
+        self.padding: set[int] = set()  # The tokens that may pad a row.
+        self._parts: set[int] = set()
         self._searched: set[int] = set()
         self._loose = 0
 
@@ -107,6 +122,10 @@ class Inventory:
         weights = self._add_models(find_models(new, None))
         return weights | self._add_loose([tensor for tensor in new if id(tensor) not in self.tensors])
 
+    def includes(self, module: Module) -> bool:
+        """Whether a module is one that trains, or a part of one. A teacher is not."""
+        return id(unwrapped(module)) in self._parts
+
     def updated_through(self, held: set[int]) -> dict[str, Weight]:
         """The weights that an optimizer updates, by the identities of the tensors that it holds."""
         return {name: w for name, w in self.weights.items() if self.is_indirect or id(w.tensor) in held}
@@ -123,6 +142,9 @@ class Inventory:
                 self.models.append((prefix, model))
             named = {prefix + name: weight for name, weight in named_weights(model).items()}
             added.update(self._add(named))
+        indices = (getattr(module, "padding_idx", None) for _, module in self.modules())
+        self.padding = {index for index in indices if isinstance(index, int)}
+        self._parts = {id(module) for _, module in self.modules()}
         return added
 
     def _add_loose(self, tensors: list[Tensor]) -> dict[str, Weight]:

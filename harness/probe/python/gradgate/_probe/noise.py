@@ -1,21 +1,28 @@
-"""Dropout and batch norm, which make a training depend on its layout without any bug."""
+"""Dropout, batch norm and spectral norm, which make a training depend on its layout without any bug."""
 
 from __future__ import annotations
 
-import os
 import re
 import sys
+import weakref
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.ao.quantization import FakeQuantizeBase
 from torch.nn import Module
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
+from torch.nn.utils.parametrizations import _SpectralNorm
+from torch.nn.utils.spectral_norm import SpectralNorm
 
 from gradgate._probe.events import Listener
-from gradgate._probe.hooks import Watch, watch_builtin
+from gradgate._probe.hooks import Watch, watch, watch_builtin
+from gradgate._probe.places import line_of, users_place
 from gradgate._probe.training import training
 from gradgate._probe.weights import Weight
+from gradgate._settings import settings
 from gradgate._trace import trace
 
 # Attention kernels, recurrent layers and stochastic depth take their rate from an attribute such as these.
@@ -40,8 +47,27 @@ def _dropout(input: object, p: float, train: bool) -> Watch:
             frame = frame.f_back
         caller = frame.f_back
         if caller is not None and not caller.f_globals.get("__name__", "").startswith("torch."):
-            _calls.add(f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}")
+            _calls.add(line_of(caller))
     yield None
+
+
+_made_at: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
+
+
+def _new_part(part: object, *_: Any, **__: Any) -> Watch:
+    _made_at[part] = users_place()
+    yield None
+
+
+def _unpinnable(name: str, module: Module) -> Iterator[dict[str, str]]:
+    """What changes with every forward pass, or mixes the rows of a batch, and has no way to stand still."""
+    for part in (module, *module._forward_pre_hooks.values()):
+        if isinstance(part, (SpectralNorm, _SpectralNorm)) and module.training:
+            yield {"what": "spectral norm", "place": _made_at.get(part, name)}
+    if isinstance(module, _BatchNorm) and module.running_mean is None:
+        yield {"what": "batch norm without running statistics", "place": _made_at.get(module, name)}
+    if isinstance(module, FakeQuantizeBase) and module.observer_enabled.any():
+        yield {"what": "a quantization observer", "place": name}
 
 
 class Noise(Listener):
@@ -49,6 +75,8 @@ class Noise(Listener):
     def install() -> None:
         for name in DROPOUT_FUNCTIONS:
             watch_builtin(torch._VF, name, _dropout)
+        for kind in (SpectralNorm, _SpectralNorm, _BatchNorm):
+            watch(kind, "__init__", _new_part)
 
     def __init__(self) -> None:
         self._dropouts: list[tuple[str, Module]] = []
@@ -59,6 +87,14 @@ class Noise(Listener):
         named = list(training.inventory.modules())
         self._dropouts = [(name, module) for name, module in named if dropout_rates(module)]
         self._norms = [(name, module) for name, module in named if isinstance(module, _BatchNorm)]
+
+    def after_step(self, step: int) -> None:
+        if training.done < settings().first_step:
+            found = {
+                tuple(entry.values()): entry for item in training.inventory.modules() for entry in _unpinnable(*item)
+            }
+            if found:
+                trace.fact("unpinnable", list(found.values()))
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         self._active["dropout"].update(_calls, (name for name, m in self._dropouts if m.training and dropout_rates(m)))

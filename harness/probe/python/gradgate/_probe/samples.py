@@ -1,79 +1,106 @@
-"""Fingerprints of the rows of a batch, which do not depend on the batch or on its padding."""
+"""The rows that a rank trains on, in which passes and in which mode, and the rows that it evaluates on."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import heapq
+import weakref
+from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import Module
 
+from gradgate._probe.batches import Rows, storage_of, tensors
 from gradgate._probe.events import Call, Listener
-from gradgate._probe.sketch import checksum
+from gradgate._probe.models import has_weights, is_in_training_mode
 from gradgate._probe.training import training
-from gradgate._probe.weights import Weight, local_part
 from gradgate._trace import trace
 
-
-def _tensors(value: object, name: object = None, depth: int = 0) -> Iterator[tuple[object, Tensor]]:
-    if isinstance(value, Tensor):
-        if value.layout == torch.strided and not (value.is_nested or value.is_meta) and value.dim() and value.numel():
-            yield name, value
-    elif depth < 4 and isinstance(value, (Mapping, list, tuple)):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _tensors(item, key, depth + 1)
+_EVALUATION_ROWS = 256
 
 
-def fingerprints(inputs: object, padding: set[int]) -> list[str]:
-    """Rows are those of `input_ids`, or else of the first tensor. `padding` holds the tokens that may pad a row."""
-    found = list(_tensors(inputs))
-    named = dict(found)
-    batch = named.get("input_ids", found[0][1] if found else None)
-    if batch is None or batch.grad_fn is not None:  # What a model has computed is not a sample.
-        return []
-    rows = local_part(batch).cpu()
-    rows = rows.reshape(len(rows), -1)
-    mask = named.get("attention_mask")
-    if mask is not None and mask.shape == batch.shape:
-        real = local_part(mask).cpu().reshape(rows.shape) != 0
-    else:
-        real = rows != 0
-        for token in () if rows.is_floating_point() or rows.shape[1] == 1 else padding:
-            real &= rows != token
-    rows = (rows.float() if rows.is_floating_point() else rows).contiguous()
-    # Padding is only at the ends: a zero between two other values counts.
-    marks = real.byte()
-    begins, ends = marks.argmax(1).tolist(), ((rows.shape[1] - marks.flip(1).argmax(1)) * real.any(1)).tolist()
-    kept = ((row[begin:end], end - begin) for row, begin, end in zip(rows.unbind(), begins, ends) if end)
-    return [f"{length:x}-{checksum(row):08x}" for row, length in kept]
+@dataclass
+class _Entry:
+    """A call of the module that takes the batch."""
+
+    count: int
+    rows: list[str]
+    in_training_mode: bool
+
+
+@dataclass
+class _Unrecorded:
+    """A pass that autograd did not record: an evaluation, unless the training goes on from its result."""
+
+    rows: list[str]
+    results: list[weakref.ref[Tensor]] = field(default_factory=list)
+
+    def made(self, tensor: Tensor) -> bool:
+        results = (result() for result in self.results)
+        return any(result is not None and storage_of(result) == storage_of(tensor) for result in results)
 
 
 class Samples(Listener):
     def __init__(self) -> None:
-        self._padding: set[int] = set()
-        self._rows: list[str] = []
-        self._entry: Module | None = None  # The module that takes the batch, until the backward pass.
-        self._entry_rows: dict[bool, list[str]] = {}  # By whether it was in training mode.
-
-    def adopt(self, weights: dict[str, Weight]) -> None:
-        indices = (getattr(module, "padding_idx", None) for _, module in training.inventory.modules())
-        self._padding = {index for index in indices if isinstance(index, int)}
+        self._entry: Module | None = None  # Until the backward pass.
+        self._waiting: list[_Entry] = []
+        self._trained: list[list[_Entry]] = []  # For each backward pass of this step, the calls since the one before.
+        self._unrecorded: _Unrecorded | None = None
+        self._evaluated: list[str] = []
+        self._passes: list[int] = []
+        self._in_evaluation_mode = False
 
     def before_forward(self, call: Call) -> None:
         module = call.module
-        if call.trains and (self._entry is None or self._entry is module):
-            rows = fingerprints((call.args, call.kwargs), self._padding)
-            if rows and (self._entry is module or next(module.parameters(), None) is not None):
-                self._entry = module
-                self._entry_rows.setdefault(module.training, []).extend(rows)
+        if call.trains and self._entry is not None and self._entry is not module:
+            return
+        rows = Rows((call.args, call.kwargs))
+        if rows.lead is None or not rows.are_samples or not has_weights(module):
+            return
+        if self._unrecorded is not None and self._unrecorded.made(rows.lead):  # Such as a frozen encoder's features.
+            found, self._unrecorded = self._unrecorded.rows, None
+        else:
+            found = [row for row in rows.fingerprints(training.inventory.padding) if row]
+        if not call.trains:
+            self._unrecorded = _Unrecorded(found)
+            if training.inventory.includes(module) or not training.has_begun:
+                self._note_evaluation(found)
+        elif found:
+            self._entry = module
+            self._waiting.append(_Entry(len(rows), found, is_in_training_mode(module)))
+
+    def after_forward(self, call: Call, result: object) -> None:
+        if not call.trains and self._unrecorded is not None:
+            self._unrecorded.results += [weakref.ref(tensor) for _, tensor in tensors(result)]
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         # Rows seen in evaluation mode count only if the model trains in that mode.
-        self._rows += self._entry_rows.get(True) or self._entry_rows.get(False, [])
-        self._entry, self._entry_rows = None, {}
+        self._trained.append([entry for entry in self._waiting if entry.in_training_mode] or self._waiting)
+        self._entry, self._waiting = None, []
 
     def before_update(self, step: int, optimizer: Any) -> None:
-        if self._rows:
-            trace.write("samples", step=step, rows=self._rows)
-        self._rows, self._entry, self._entry_rows = [], None, {}
+        groups, self._trained, self._entry, self._waiting = self._trained, [], None, []
+        entries = [entry for group in groups for entry in group]
+        if not entries:
+            self._passes += [] if self._passes else [0] * len(groups)
+            return
+        trace.write("samples", step=step, rows=[row for entry in entries for row in entry.rows])
+        self._in_evaluation_mode |= not any(entry.in_training_mode for entry in entries)
+        if len(entries) == len(groups):  # A pipeline runs several forward passes ahead of their backward passes.
+            self._passes += [entry.count for entry in entries]
+        else:
+            self._passes += [sum(entry.count for entry in group) for group in groups if group]
+
+    def step_fields(self) -> dict[str, object]:
+        fields = {"passes": self._passes, "eval_mode": self._in_evaluation_mode}
+        self._passes, self._in_evaluation_mode = [], False
+        self.end()
+        return fields
+
+    def end(self) -> None:
+        if self._evaluated:
+            trace.fact("eval_rows", self._evaluated)
+
+    def _note_evaluation(self, rows: list[str]) -> None:
+        """Those with the smallest checksums are a sample that two runs share as far as they share their rows."""
+        self._evaluated = heapq.nsmallest(_EVALUATION_ROWS, {*self._evaluated, *rows}, key=lambda row: (row[-8:], row))

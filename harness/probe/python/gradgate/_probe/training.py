@@ -15,7 +15,7 @@ from torch.nn import Module
 
 from gradgate import _session
 from gradgate._probe import facts
-from gradgate._probe.events import Call, Listener
+from gradgate._probe.events import Call, Fetch, Listener
 from gradgate._probe.gradients import Gradients
 from gradgate._probe.hooks import guarded
 from gradgate._probe.models import Inventory, named_weights
@@ -52,6 +52,14 @@ class Training:
     def feature(self, kind: type[Feature]) -> Feature | None:
         """For a feature's own hooks: its listener, if this run has one."""
         return next((listener for listener in self._listeners if isinstance(listener, kind)), None)
+
+    def before_fetch(self) -> None:
+        for listener in self._listeners:
+            listener.before_fetch()
+
+    def after_fetch(self, fetch: Fetch) -> None:
+        for listener in self._listeners:
+            listener.after_fetch(fetch)
 
     def before_forward(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         self._close_if_complete()
@@ -106,6 +114,7 @@ class Training:
         step.updated |= identities | (self.inventory.tensors if self.inventory.is_indirect else set())
         step.optimizers.append(optimizer)
         step.losses += self.gradients.losses
+        self.gradients.losses = []
         for listener in self._listeners:
             listener.before_update(step.number, optimizer)
 

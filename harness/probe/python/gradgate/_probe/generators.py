@@ -1,0 +1,51 @@
+"""The states of the global random generators: torch's, Python's and NumPy's."""
+
+from __future__ import annotations
+
+import random
+import sys
+import zlib
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradgate._probe.sketch import checksum
+
+
+def _numpy() -> Any:
+    return sys.modules.get("numpy.random")  # NumPy imports it when it is first used.
+
+
+def torch_states() -> list[Tensor]:
+    return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
+
+
+def host_states() -> tuple[Any, Any]:
+    return random.getstate(), _numpy() and _numpy().get_state()
+
+
+def restore_host(states: tuple[Any, Any]) -> None:
+    random.setstate(states[0])
+    if states[1]:
+        _numpy().set_state(states[1])
+
+
+def seed_host(seed: int) -> None:
+    random.seed(seed)
+    if _numpy():
+        _numpy().seed(seed)
+
+
+def torch_digests() -> list[int]:
+    return [checksum(state) for state in torch_states()]
+
+
+def host_digests() -> list[int]:
+    python, numpy = host_states()
+    return [hash(python[1]), *([hash((zlib.crc32(numpy[1]), numpy[2]))] if isinstance(numpy, tuple) else [])]
+
+
+def have_moved(before: list[int], after: list[int]) -> bool:
+    """A generator that has only just come to be is left out."""
+    return any(earlier != later for earlier, later in zip(before, after))

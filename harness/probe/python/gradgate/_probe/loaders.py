@@ -1,0 +1,157 @@
+"""Tells the features of each batch that a data loader hands to the script, and notes the end of an epoch."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import IterableDataset
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from gradgate._probe.events import Call, Fetch, Listener, Source
+from gradgate._probe.hooks import guarded
+from gradgate._probe.training import training
+from gradgate._trace import trace
+
+
+class _Fetching(threading.local):
+    source: Source | None = None  # Of loaders that wrap each other, only the outermost counts.
+
+
+_fetching = _Fetching()
+
+
+def is_fetching() -> bool:
+    return _fetching.source is not None
+
+
+def _length(sized: Any) -> int | None:
+    with contextlib.suppress(Exception):  # An iterable dataset may have none.
+        return len(sized)
+    return None
+
+
+def _source(loader: Any, dataset: Any) -> Source:
+    is_stream = isinstance(dataset, IterableDataset)  # Its length can be costly to ask for, and is only a hint.
+    return Source(
+        "a DataLoader", dataset, None if is_stream else _length(dataset), None if is_stream else _length(loader)
+    )
+
+
+@contextlib.contextmanager
+def _inside(source: Source) -> Iterator[Fetch]:
+    fetch = Fetch(source)
+    if not trace.active or is_fetching() or torch.utils.data.get_worker_info() is not None:
+        yield fetch
+        return
+    guarded(training.before_fetch)
+    _fetching.source = source
+    try:
+        yield fetch
+    finally:
+        _fetching.source = None
+        guarded(training.after_fetch, fetch)
+
+
+def _fetch(source: Source, advance: Callable[[], Any]) -> Any:
+    with _inside(source) as fetch:
+        try:
+            fetch.batch = advance()
+        except StopIteration:
+            source.is_exhausted = True
+            raise
+        fetch.indices = source.indices.popleft() if source.indices else None
+        source.fetched += 1
+        source.is_exhausted = source.fetched == source.batches
+    return fetch.batch
+
+
+def watched_batches(loader: Any, batches: Iterator[Any]) -> Iterator[Any]:
+    """For a loader that wraps a DataLoader, and hands out other batches than that one does."""
+    source = _source(loader, loader.dataset)
+    while True:
+        try:
+            batch = _fetch(source, batches.__next__)
+        except StopIteration:
+            return
+        yield batch
+
+
+def _watch_iterators() -> None:
+    kind: Any = _BaseDataLoaderIter
+    advance, next_index = kind.__next__, kind._next_index
+
+    def source_of(iterator: Any) -> Source:
+        if "_gradgate_source" not in vars(iterator):
+            iterator._gradgate_source = _source(iterator, iterator._dataset)
+        source: Source = iterator._gradgate_source
+        return source
+
+    @wraps(advance)
+    def watched_advance(iterator: Any) -> Any:
+        if is_fetching() and _fetching.source is not None:  # Hands the indices on to the loader that wraps this one.
+            batch, indices = advance(iterator), source_of(iterator).indices
+            if indices:
+                _fetching.source.indices.append(indices.popleft())
+            return batch
+        return _fetch(source_of(iterator), lambda: advance(iterator))
+
+    @wraps(next_index)
+    def watched_next_index(iterator: Any) -> Any:
+        indices = next_index(iterator)
+        if trace.active:
+            source_of(iterator).indices.append(indices)  # Workers are asked ahead, and answer in this order.
+        return indices
+
+    def starting(start: Callable[..., None]) -> Callable[..., None]:
+        @wraps(start)
+        def watched_start(iterator: Any, *args: Any, **kwargs: Any) -> None:
+            vars(iterator).pop("_gradgate_source", None)  # Persistent workers use one iterator for every epoch.
+            with _inside(Source("a DataLoader")):  # It draws seeds, which are not the training loop's draws.
+                start(iterator, *args, **kwargs)
+
+        return watched_start
+
+    kind.__next__, kind._next_index = watched_advance, watched_next_index
+    kind.__init__, kind._reset = starting(kind.__init__), starting(kind._reset)
+
+
+class Epochs(Listener):
+    """A training loader is one that handed out the last batch before a training pass."""
+
+    @staticmethod
+    def install() -> None:
+        _watch_iterators()
+
+    def __init__(self) -> None:
+        self._last: Source | None = None
+        self._feeding: Source | None = None
+        self._trained_on: deque[Source] = deque(maxlen=2)
+
+    def after_fetch(self, fetch: Fetch) -> None:
+        if fetch.batch is not None and fetch.source.dataset is not None:
+            self._last = fetch.source
+
+    def before_forward(self, call: Call) -> None:
+        if call.trains:
+            self._feeding, self._last = self._last or self._feeding, None
+        elif not call.module.training and self._last not in self._trained_on and self._is_trained(call):
+            self._last = None
+
+    @staticmethod
+    def _is_trained(call: Call) -> bool:
+        return not training.has_begun or training.inventory.includes(call.module)
+
+    def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
+        if self._feeding is not None and self._feeding not in self._trained_on:
+            self._trained_on.append(self._feeding)
+
+    def after_step(self, step: int) -> None:
+        if self._trained_on and not trace.known("epoch_ended"):
+            trace.fact("epoch_ended", any(source.is_exhausted for source in self._trained_on))
