@@ -14,6 +14,8 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 from torch.nn.parallel import DistributedDataParallel
 from trainings import NAMES, assert_same, batch, loss_of, network, train
 
+from gradgate._probe.collectives import _OPERATORS
+
 
 def ddp():
     train(DistributedDataParallel(network()))
@@ -110,6 +112,12 @@ def test_collectives_are_recorded_with_their_source_and_those_of_ddp_too(probed)
     assert broadcast == {"type": "collective", **fields}
     assert (received["kind"], received["peer"], received["dtype"], alone["group"]) == ("recv", 0, "int64", [1])
     assert len(run.records("collective", kind="all_reduce", shape=[66])) == 3
+
+
+def test_every_collective_of_this_torch_is_known():
+    schemas = [schema for schema in torch._C._jit_get_all_schemas() if schema.name.startswith("c10d::")]
+    with_group = {schema.name.removeprefix("c10d::") for schema in schemas if "ProcessGroup" in str(schema)}
+    assert "allreduce_" in with_group and with_group <= _OPERATORS.keys()
 
 
 def test_the_probe_changes_no_bit_draws_no_random_number_and_adds_no_collective(probed, tmp_path):

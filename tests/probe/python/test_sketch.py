@@ -1,10 +1,13 @@
 import math
 import random
+import zlib
 
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 
-from gradgate._probe.sketch import Piece, checksum, measure, nudged
+from gradgate._probe import sketch as sketching
+from gradgate._probe.sketch import Piece, checksum, describe, measure, nudged
 
 
 def mix(x):
@@ -103,3 +106,32 @@ def test_the_digest_changes_with_any_bit_and_with_a_swap(dtype, count):
     swapped = tensor.clone()
     swapped[[0, count // 2]] = tensor[[count // 2, 0]]
     assert checksum(swapped) != checksum(tensor)
+
+
+def test_a_large_digest_is_that_of_its_tables():
+    words = torch.randint(1 << 30, (2 * 4096 * 1024 + 5 * 1024 + 7,), dtype=torch.int32)
+    tables = words[:-7].view(-1, 1024).split(4096)
+    sums = torch.cat([*(table.sum(axis, dtype=torch.int32) for table in tables for axis in (0, 1)), words[-7:]])
+    assert checksum(words.view(torch.float32)) == zlib.crc32(sums.numpy().tobytes())
+
+
+def mixed_pieces(device):
+    shapes = {torch.bfloat16: (5000, 4100), torch.float32: (), torch.float16: (3,), torch.float64: (7, 2, 3)}
+    return [whole(torch.ones(shape, dtype=dtype, device=device)) for dtype, shape in shapes.items()]
+
+
+def test_pieces_on_a_gpu_cost_one_transfer(monkeypatch):
+    """Fake tensors refuse to be read, and to meet a tensor of another device, as real ones on a GPU would."""
+    transfers = []
+    monkeypatch.setattr(sketching, "_bytes_of", lambda tensor: transfers.append(tensor) or bytes(tensor.nbytes))
+    with FakeTensorMode():
+        assert len(describe(mixed_pieces("cuda:7"), digest=True)) == 4
+    assert [tensor.device.type for tensor in transfers] == ["cuda"]
+
+
+def test_a_joined_transfer_is_taken_apart_again():
+    class OnGpu(torch.Tensor):
+        is_cuda = True
+
+    tensors = [torch.rand(3).half(), torch.rand(2, 3).double().T, torch.rand(()), torch.rand(4, 2)[1:2, 1]]
+    assert sketching._fetched([tensor.as_subclass(OnGpu) for tensor in tensors]) == sketching._fetched(tensors)

@@ -16,7 +16,8 @@ from gradgate._settings import settings
 # Torch and its libraries raise plain errors, so their words and the failing line are all that there is to go by.
 _OF_GPUS = re.compile(r"cuda|nccl|nvidia|gpu|accelerator device", re.IGNORECASE)
 _OF_TOO_FEW_GPUS = re.compile(
-    r"invalid device (ordinal|id)|duplicate GPU|device_count|device.{0,40}out of range|(at least|more than) \w+ GPU",
+    r"invalid device (ordinal|id)|duplicate GPU|using the same GPU"
+    r"|device_count|device.{0,40}out of range|(at least|more than) \w+ GPU",
     re.IGNORECASE,
 )
 _ONLY_FOR_GPU = re.compile(

@@ -36,6 +36,7 @@ _OPERATORS = {
     "_reduce_scatter_base_": ("reduce_scatter", 0),
     "reduce_scatter_tensor_coalesced_": ("reduce_scatter", 0),
     "gather_": ("gather", 1),
+    "gather_into_tensor_": ("gather", 1),
     "scatter_": ("scatter", 0),
     "alltoall_": ("all_to_all", 1),
     "alltoall_base_": ("all_to_all", 1),

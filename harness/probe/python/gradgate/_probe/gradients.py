@@ -64,13 +64,14 @@ class Gradients:
     def _describe(self, identities: set[int]) -> list[str]:
         """Describes the gradients of these tensors, unless a clip already has. Returns their names."""
         weights = self._inventory.updated_through(identities)
+        pieces = {name: weight.gradients() for name, weight in weights.items() if name not in self._described}
         held = 0
-        for name, weight in weights.items():
-            if name not in self._described:
-                pieces = weight.gradients()
-                for piece in pieces:
-                    piece.scale /= self.scale.of(weight.tensor)
-                    held += piece.data.nbytes
-                self._described[name] = tensor_records("gradient", name, pieces)
+        for name, own in pieces.items():
+            self._described[name] = []
+            for piece in own:
+                piece.scale /= self.scale.of(weights[name].tensor)
+                held += piece.data.nbytes
+        for record in tensor_records("gradient", pieces):
+            self._described[record["name"]].append(record)
         self.most_bytes = max(self.most_bytes, held)
         return list(weights)

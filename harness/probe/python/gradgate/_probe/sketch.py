@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import ctypes
+import io
 import math
 import struct
 import zlib
@@ -22,8 +23,9 @@ DTYPES = {torch.float64: "fp64", torch.float32: "fp32", torch.float16: "fp16", t
 _CPU = torch.device("cpu")
 _MOST_COLUMNS = 4096
 _CPU_BLOCK = 1 << 16  # Elements widened to fp64 at a time: they stay in the cache, and take no memory to speak of.
-_GPU_BLOCK = 1 << 22
+_GPU_BLOCK = 1 << 24  # Enough work to hide the cost of launching it.
 _FOLD = 1024
+_TABLE_ROWS = 4096
 _WORDS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 Sizes = tuple[int, ...]
@@ -50,8 +52,8 @@ class _Columns(NamedTuple):
     begin: int
     end: int
 
-    def indices(self) -> Tensor:
-        local = torch.arange(self.begin, self.end, device="cpu")
+    def indices(self, device: torch.device) -> Tensor:
+        local = torch.arange(self.begin, self.end, device=device)
         whole, stride = torch.zeros_like(local), 1
         for length, offset, size in zip(self.shape[::-1], self.offset[::-1], self.size[::-1]):
             whole += (local % size + offset) * stride
@@ -72,19 +74,19 @@ def _mix(x: Tensor) -> Tensor:
 
 
 def _signs(keys: Tensor, count: int) -> Tensor:
-    bits = (_mix(keys)[None, :] >> torch.arange(count, device="cpu")[:, None]) & 1
+    bits = (_mix(keys) >> torch.arange(count, device=keys.device).unsqueeze(1)) & 1
     return (1 - 2 * bits).to(torch.float64)
 
 
 @lru_cache(maxsize=32)
 def _row_signs(first: int, count: int, device: torch.device) -> Tensor:
-    return _signs(3 * torch.arange(first, first + count, device="cpu"), 16).to(device)
+    return _signs(3 * torch.arange(first, first + count, device=device), 16)
 
 
 @lru_cache(maxsize=16)
 def _column_signs(columns: _Columns, device: torch.device) -> Tensor:
-    keys = 3 * columns.indices()
-    return torch.cat([_signs(keys + 1, 64), _signs(keys + 2, 64)]).view(16, 8, -1).to(device)
+    keys = 3 * columns.indices(device)
+    return torch.cat([_signs(keys + 1, 64), _signs(keys + 2, 64)]).view(16, 8, -1)
 
 
 def _matrices(piece: Piece, flat: Tensor) -> Iterator[tuple[Tensor, int, _Columns]]:
@@ -104,7 +106,7 @@ def _matrices(piece: Piece, flat: Tensor) -> Iterator[tuple[Tensor, int, _Column
         for left in range(0, length, _MOST_COLUMNS):
             right = min(left + _MOST_COLUMNS, length)
             columns = _Columns(shape[1:], offset[1:], size[1:], column + left, column + right)
-            yield matrix if length <= _MOST_COLUMNS else matrix[:, left:right], offset[0] + row, columns
+            yield matrix if length <= _MOST_COLUMNS else matrix.narrow(1, left, right - left), offset[0] + row, columns
         done += rows * length
 
 
@@ -120,8 +122,8 @@ def _total(terms: list[Tensor]) -> Tensor:
     return terms[0] if len(terms) == 1 else torch.stack(terms).sum(0)
 
 
-def measure(piece: Piece) -> tuple[float, list[float]]:
-    """The norm and the sketch of a piece that is not empty. A small tensor's cost is the number of calls to torch."""
+def _measured(piece: Piece) -> list[Tensor]:
+    """The sketch and the sum of squares, left on the device. A small tensor's cost is the number of calls to torch."""
     sketches, squares = [], []
     for matrix, first_row, columns in _matrices(piece, piece.data.reshape(-1)):
         folded = None
@@ -132,39 +134,83 @@ def measure(piece: Piece) -> tuple[float, list[float]]:
             squares.append(wide.dot(wide))
         if folded is not None:
             sketches.append(torch.linalg.vecdot(_column_signs(columns, folded.device), folded.unsqueeze(1)))
-    sketch = _total(sketches) if piece.scale == 1 else _total(sketches) * piece.scale
-    return math.sqrt(_total(squares).item()) * piece.scale, sketch.view(-1).tolist()
+    return [_total(sketches) if piece.scale == 1 else _total(sketches) * piece.scale, _total(squares)]
+
+
+def _condensed(data: Tensor) -> Tensor:
+    """Far fewer elements, that change with any bit of these."""
+    if data.numel() < 16 * _FOLD or data.element_size() not in _WORDS:
+        return data
+    # Sums across and down a table of the words are several times faster than a CRC of them all, and stay on the
+    # device. Changes cancel in both only if there are four or more, matched, at the corners of rectangles.
+    words = data.reshape(-1).view(_WORDS[data.element_size()])
+    count, size = words.numel(), _TABLE_ROWS * _FOLD
+    full, last, rest = words.tensor_split([count - count % size, count - count % _FOLD])
+    groups = [full.view(-1, _TABLE_ROWS, _FOLD), last.view(1, len(last) // _FOLD, _FOLD)]
+    sums = [torch.cat([g.sum(axis, dtype=g.dtype) for axis in (1, 2)], 1).view(-1) for g in groups if g.numel()]
+    return torch.cat([*sums, rest])
+
+
+def _bytes_of(tensor: Tensor) -> bytes:
+    """In row-major order. For a tensor on a GPU this is a transfer, which waits for the device. Needs no NumPy."""
+    host = tensor.cpu().contiguous()
+    if not host.data_ptr():
+        raise CannotProbeError(f"the elements of a tensor of class {type(tensor).__name__} cannot be read")
+    return ctypes.string_at(host.data_ptr(), host.nbytes)
+
+
+def _fetched(tensors: list[Tensor]) -> list[bytes]:
+    """The bytes of each, with one transfer from each GPU."""
+    found = [b"" if tensor.is_cuda else _bytes_of(tensor) for tensor in tensors]
+    for device in {tensor.device for tensor in tensors if tensor.is_cuda}:
+        places = [place for place, tensor in enumerate(tensors) if tensor.device == device]
+        # A view of one element keeps any stride, and only a stride of 1 can be seen as bytes.
+        flat = (tensors[place].contiguous().as_strided([tensors[place].numel()], [1]) for place in places)
+        joined = io.BytesIO(_bytes_of(torch.cat([part.view(torch.uint8) for part in flat])))
+        for place in places:
+            found[place] = joined.read(tensors[place].nbytes)
+    return found
+
+
+def _norm(squares: bytes, scale: float) -> float:
+    return math.sqrt(struct.unpack("d", squares)[0]) * scale
+
+
+def measure(piece: Piece) -> tuple[float, list[float]]:
+    """The norm and the sketch of one piece that is not empty."""
+    sketch, squares = _fetched(_measured(piece))
+    return _norm(squares, piece.scale), list(struct.unpack("128d", sketch))
 
 
 def checksum(data: Tensor) -> int:
-    """A CRC-32 that changes with any bit of the elements, taken in row-major order. Needs no NumPy."""
-    if data.numel() >= 16 * _FOLD and data.element_size() in _WORDS:
-        # Sums across and down a table of the words are several times faster than a CRC of them all, and stay on the
-        # device. Changes cancel in both only if there are four or more, matched, at the corners of rectangles.
-        words = data.reshape(-1).view(_WORDS[data.element_size()])
-        whole = words.numel() - words.numel() % _FOLD
-        tables = words[:whole].view(-1, _FOLD).split(_GPU_BLOCK // _FOLD)
-        data = torch.cat([*(table.sum(axis, dtype=words.dtype) for table in tables for axis in (0, 1)), words[whole:]])
-    host = data.cpu().contiguous()
-    if not host.data_ptr():
-        raise CannotProbeError(f"the elements of a tensor of class {type(data).__name__} cannot be read")
-    return zlib.crc32((ctypes.c_char * host.nbytes).from_address(host.data_ptr()))
+    """A CRC-32 that changes with any bit of the elements, taken in row-major order."""
+    return zlib.crc32(_bytes_of(_condensed(data)))
 
 
-def describe(piece: Piece, *, digest: bool) -> Record:
-    """The fields of a `tensor` record that come from the piece."""
-    norm, sketch = measure(piece)
-    record: Record = {"shape": piece.shape, "dtype": DTYPES[piece.data.dtype], "norm": number(norm)}
-    record["sketch"] = base64.b64encode(struct.pack("<128d", *sketch)).decode()
+def _placement(piece: Piece) -> Record:
+    record: Record = {"shape": piece.shape, "dtype": DTYPES[piece.data.dtype]}
     if piece.box is not None and piece.box[1] != piece.shape:
         record["offset"], record["size"] = piece.box
     if piece.begin is not None and piece.data.numel() != math.prod(piece.shape):
         record["range"] = [piece.begin, piece.begin + piece.data.numel()]
     if piece.partial is not None:
         record["partial"] = piece.partial
-    if digest:
-        record["digest"] = f"{checksum(piece.data):08x}"
     return record
+
+
+def describe(pieces: Iterable[Piece], *, digest: bool) -> list[Record]:
+    """The fields of a `tensor` record that come from each piece, none of them empty. It waits for a GPU only once."""
+    started, results = [], []
+    for piece in pieces:
+        started.append((_placement(piece), piece.scale))
+        results += _measured(piece) + ([_condensed(piece.data)] if digest else [])
+    fetched = iter(_fetched(results))
+    for record, scale in started:
+        record["sketch"] = base64.b64encode(next(fetched)).decode()
+        record["norm"] = number(_norm(next(fetched), scale))
+        if digest:
+            record["digest"] = f"{zlib.crc32(next(fetched)):08x}"
+    return [record for record, _ in started]
 
 
 def nudged(piece: Piece, size: float, seed: int) -> Tensor:

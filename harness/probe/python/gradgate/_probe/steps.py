@@ -37,11 +37,9 @@ class StepWriter:
         self._began_at = time.process_time()
 
     def parameters(self, step: int, weights: dict[str, Weight]) -> None:
-        held = 0
-        for name, weight in weights.items():
-            pieces = weight.values()
-            held += sum(piece.data.nbytes for piece in pieces)
-            trace.write_all({**record, "step": step} for record in tensor_records("parameter", name, pieces))
+        pieces = {name: weight.values() for name, weight in weights.items()}
+        trace.write_all({**record, "step": step} for record in tensor_records("parameter", pieces))
+        held = sum(piece.data.nbytes for own in pieces.values() for piece in own)
         self._bytes["parameters"] = max(self._bytes["parameters"], held)
 
     def gradients(self, step: Step) -> None:

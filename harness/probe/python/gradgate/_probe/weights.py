@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -73,9 +73,11 @@ def scalar_of(value: Any) -> Tensor | None:
     return local_part(value).clone()
 
 
-def tensor_records(kind: str, name: str, pieces: list[Piece]) -> list[Record]:
-    fields = {"type": "tensor", "kind": kind, "name": name}
-    return [{**fields, **describe(piece, digest=kind != "gradient")} for piece in pieces]
+def tensor_records(kind: str, pieces: Mapping[str, list[Piece]]) -> list[Record]:
+    """Give it all the tensors at once, by name: each call waits for the GPU."""
+    names = (name for name, own in pieces.items() for _ in own)
+    described = describe((piece for own in pieces.values() for piece in own), digest=kind != "gradient")
+    return [{"type": "tensor", "kind": kind, "name": name, **fields} for name, fields in zip(names, described)]
 
 
 def place_in(whole: Tensor, piece: Piece) -> Tensor:
