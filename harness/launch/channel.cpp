@@ -12,6 +12,8 @@
 #include <random>
 #include <system_error>
 
+#include "common/error.hpp"
+
 namespace gradgate {
 
 Descriptor::~Descriptor() {
@@ -19,7 +21,7 @@ Descriptor::~Descriptor() {
 }
 
 int checked(int result, const char* action) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), action);
+  if (result < 0) throw MachineError(fmt::format("{}: {}", action, std::generic_category().message(errno)));
   return result;
 }
 

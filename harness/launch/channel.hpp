@@ -35,7 +35,7 @@ class Descriptor {
   int number_ = -1;
 };
 
-/// Throws std::system_error, from errno, if `result` is negative.
+/// Throws MachineError, with what errno says, if `result` is negative.
 int checked(int result, const char* action);
 
 /// Waits until one of these can be read, or is closed. Negative ones are passed over.

@@ -10,14 +10,32 @@
 #include <condition_variable>
 #include <csignal>
 #include <fstream>
+#include <functional>
 #include <mutex>
 
+#include "common/error.hpp"
 #include "common/text.hpp"
 #include "launch/channel.hpp"
 #include "launch/process_tree.hpp"
 
 namespace gradgate {
 namespace {
+
+constexpr double meeting_seconds = 120;
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+void wait_for_other_nodes(const RunFolder& folder, const std::function<bool()>& have_come) {
+  for (const auto start = Clock::now(); !have_come(); std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
+    if (seconds_since(start) < meeting_seconds) continue;
+    throw MachineError(fmt::format("the other nodes wrote nothing to {} in {} s. Choose an --out that all nodes share",
+                                   folder.root.string(), meeting_seconds));
+  }
+}
 
 in_addr_t ipv4_of(const sockaddr* address) { return reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr; }
 
@@ -73,25 +91,44 @@ std::vector<std::string> hosts_in(const fs::path& hostfile) {
   return hosts;
 }
 
+std::vector<int> tasks_per_node(const std::string& list) {
+  std::vector<int> tasks;
+  for (const auto& item : split(list, ',')) {
+    const auto times = item.find("(x");
+    if (!item.empty())
+      tasks.insert(tasks.end(), times == std::string::npos ? 1 : std::stoul(item.substr(times + 2)), std::stoi(item));
+  }
+  return tasks;
+}
+
+void number_nodes(const RunFolder& folder, Place& place) {
+  const auto file_of = [&](int rank) { return folder.root / fmt::format("host-{}", rank); };
+  write_file(file_of(place.rank), host_name());
+  std::vector<std::string> nodes;
+  for (int rank = 0; rank < place.world_size; ++rank) {
+    wait_for_other_nodes(folder, [&] { return fs::exists(file_of(rank)); });
+    if (auto host = read_file(file_of(rank)); std::ranges::count(nodes, host) == 0) nodes.push_back(std::move(host));
+  }
+  place.node = static_cast<int>(std::ranges::find(nodes, host_name()) - nodes.begin());
+  place.nodes = static_cast<int>(nodes.size());
+}
+
 void meet_other_nodes(const RunFolder& folder, int rank, const std::vector<std::string>& hosts, Environment& env) {
-  std::array<char, 256> hostname{};
-  ::gethostname(hostname.data(), hostname.size() - 1);
+  const std::string hostname = host_name();
   const auto interfaces = own_interfaces();
   const auto listed =
       std::ranges::find_if(hosts, [&](const auto& host) { return !interface_named(host, interfaces).empty(); });
 
   // Gloo listens where the host's name leads, and Debian's /etc/hosts leads that to loopback.
-  if (interface_named(hostname.data(), interfaces).empty()) {
+  if (interface_named(hostname, interfaces).empty()) {
     if (listed != hosts.end()) env.try_emplace("GLOO_SOCKET_IFNAME", interface_named(*listed, interfaces));
     if (interfaces.size() == 1) env.try_emplace("GLOO_SOCKET_IFNAME", interfaces.begin()->second);
   }
 
   if (!env["MASTER_ADDR"].empty()) return;
   const fs::path file = folder.root / "master";
-  if (rank == 0) write_file(file, listed == hosts.end() ? hostname.data() : *listed);
-  for (const auto start = Clock::now(); !fs::exists(file) && seconds_since(start) < 120;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
+  if (rank == 0) write_file(file, listed == hosts.end() ? hostname : *listed);
+  wait_for_other_nodes(folder, [&] { return fs::exists(file); });
   env["MASTER_ADDR"] = read_file(file);
 }
 

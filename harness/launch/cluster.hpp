@@ -13,6 +13,13 @@ namespace gradgate {
 /// The names or addresses in an Open MPI host file; none for an empty path.
 std::vector<std::string> hosts_in(const fs::path& hostfile);
 
+/// The tasks on each node, from Slurm's `2(x3),1`.
+std::vector<int> tasks_per_node(const std::string& list);
+
+/// Fills in `node` and `nodes`, which Open MPI does not tell. Nodes are numbered in the order of their first ranks.
+/// Throws MachineError if the other nodes do not see the folder.
+void number_nodes(const RunFolder& folder, Place& place);
+
 /// Sets MASTER_ADDR to where rank 0 turned out to be, and GLOO_SOCKET_IFNAME where gloo's own choice would be loopback.
 /// The order of a host file need not tell, since `launcher_args` can place the ranks.
 void meet_other_nodes(const RunFolder& folder, int rank, const std::vector<std::string>& hosts, Environment& env);

@@ -2,128 +2,138 @@
 
 #include <algorithm>
 #include <atomic>
-#include <deque>
+#include <thread>
 
 #include "common/text.hpp"
-#include "launch/launchers.hpp"
-#include "launch/process_tree.hpp"
-#include "launch/rank.hpp"
-#include "launch/stop.hpp"
-#include "launch/variables.hpp"
-#include "launch/watch.hpp"
 
 namespace gradgate {
 namespace {
 
 /// Each holds a copy of PyTorch in memory.
-constexpr std::size_t most_servers = 4;
+constexpr std::size_t most_servers = 6;
+constexpr std::size_t most_servers_of_a_run = 4;
+constexpr int most_attempts = 3;
 
-/// All that a server may have read while it imported.
-Json server_key(const Job& job) {
-  const auto& command = job.invocation.command;
-  const auto program =
-      std::find_if(command.begin() + 1, command.end(), [](const auto& word) { return !word.starts_with('-'); });
-  return {std::vector(command.begin(), program == command.end() ? program : program + 1), job.invocation.cwd.string(),
-          subject_variables(job)};
-}
-
-bool can_fork(const Job& job) {
-  const Invocation& invocation = job.invocation;
-  if (invocation.builtin || invocation.launcher != Launcher::local || invocation.command.size() < 2) return false;
-  // A server that could serve this run alone would only add to its start.
-  const std::string key = dump_json(server_key(job));
-  return is_python(invocation.command.front()) && !contains(key, job.folder.out().string()) &&
-         !contains(key, std::to_string(job.port));
+/// A server that could serve this run alone would only add to its start.
+bool is_of_one_run(const Json& request, const Job& job) {
+  const auto names_the_run = [&](const std::string& text) {
+    return contains(text, job.folder.root.string()) || contains(text, std::to_string(job.port));
+  };
+  const auto variables = request.at("key").back().items();
+  return contains(dump_json({request.at("command"), request.at("cwd")}), job.folder.root.string()) ||
+         std::any_of(variables.begin(), variables.end(), [&](const auto& variable) {
+           const auto value = variable.value().template get<std::string>();
+           return value != environment_variable(variable.key().c_str()) && names_the_run(value);
+         });
 }
 
 }  // namespace
 
-class ForkServers::Server {
+/// Answers the interpreters of one run, on a thread of its own.
+class ForkServers::Attempt {
  public:
-  explicit Server(const Job& job)
-      : key(server_key(job)), python_({.log = job.scratch / (listener_.name() + ".log")}, command(job)) {}
+  Attempt(ForkServers& pool, Job warm) : job(std::move(warm)), pool_(pool) {
+    job.warm_address = listener_.name();
+    job.copies = [this] { return look(); };
+    thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
+  }
 
-  /// Waits for the imports, which count toward no deadline of the job's.
-  bool ready(double patience) {
-    const std::scoped_lock lock(mutex_);
-    for (const auto start = Clock::now(); !answered_;) {
-      wait_readable({channel_ ? channel_->descriptor() : listener_.descriptor(), python_.descriptor()}, 100);
-      if (!channel_) channel_ = listener_.accept();
-      const auto answer = channel_ ? channel_->receive() : std::nullopt;
-      if (answer) refused = !answer->value("ready", false);
-      if (answer) reason = answer->value("reason", "");
-      answered_ = answer || !running() || stop_requested() || seconds_since(start) > patience;
-      if (answered_ && !answer) refused = true;
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
+  ~Attempt() { stop_serving(); }
+
+  /// Ends the copies, and gives the reason of one that gave up.
+  std::optional<std::string> end() {
+    stop_serving();
+    for (auto& [server, copy] : copies_) copy.kept->dismiss();
+    std::optional<std::string> reason;
+    for (auto& [server, copy] : copies_) {
+      copy.kept.reset();
+      if (auto own = server->learn_from(copy)) reason = std::move(own);
     }
-    return !refused;
+    return reason;
   }
 
-  /// Whether it was fit to serve, and has since been killed or stopped.
-  bool lost() {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    return lock && answered_ && !refused && !running();
+  [[nodiscard]] std::set<ForkServer*> servers_used() const {
+    std::set<ForkServer*> used;
+    for (const auto& [server, copy] : copies_) used.insert(server.get());
+    return used;
   }
 
-  std::optional<Outcome> run(const Job& job) {
-    std::deque<Kept> ranks;
-    const Environment env = layered(subject_variables(job), run_variables(job));
-    const int size = job.invocation.world_size;
-    for (int rank = 0; rank < size; ++rank) {
-      auto [control, other_end] = Channel::pair();
-      const Json request{{"args", std::vector(job.invocation.command.begin() + 1, job.invocation.command.end())},
-                         {"cwd", job.invocation.cwd.string()},
-                         {"env", layered(env, rank_variables(rank, size, rank, size))},
-                         {"keeper", keeper_options(job, rank).words()}};
-      const std::scoped_lock lock(mutex_);
-      if (!channel_ || !channel_->send(request, other_end.get())) return std::nullopt;
-      ranks.emplace_back(std::move(control));
-    }
-    if (!std::ranges::all_of(ranks, [&](Kept& rank) { return forked(rank); })) return std::nullopt;
-    return watch_kept(job, ranks, 0);
-  }
-
-  const Json key;
-  std::string reason;  ///< For refusing; settled once `ready` has returned.
-  std::atomic<bool> refused = false;
-  std::atomic<bool> proven = false;  ///< A run forked from it has finished.
+  Job job;
 
  private:
-  [[nodiscard]] Spawn command(const Job& job) const {
-    auto words = job.invocation.command;
-    words.insert(words.begin() + 1, {"-m", "gradgate._warm", listener_.name()});
-    return {.command = words, .cwd = job.invocation.cwd, .env = subject_variables(job)};
+  void stop_serving() {
+    thread_.request_stop();
+    wake_.first.hang_up();
+    if (thread_.joinable()) thread_.join();
   }
 
-  bool running() {
-    python_.update();
-    return !python_.over() && (python_.pid == 0 || is_live(python_.pid));
-  }
-
-  bool forked(Kept& rank) {
-    for (const auto start = Clock::now(); seconds_since(start) < 30 && !stop_requested() && !lost();) {
-      wait_readable({rank.descriptor()}, 100);
-      rank.update();
-      if (rank.pid > 0 || rank.over()) break;
+  Copies look() {
+    Copies now{.importing = importing_};
+    const std::scoped_lock lock(mutex_);
+    for (auto& [server, copy] : copies_) {
+      copy.kept->update();
+      now.peak_bytes = std::max(now.peak_bytes, copy.kept->peak_bytes);
+      if (copy.kept->pid > 0 && !copy.kept->over()) now.pids.push_back(copy.kept->pid);
     }
-    return rank.pid > 0;
+    return now;
   }
 
+  void answer(const Channel& stand_in, const Json& request, const std::stop_token& stop) {
+    if (!request.contains("key") || is_of_one_run(request, job)) return;
+    if (keys_.size() >= most_servers_of_a_run && !keys_.contains(request["key"])) return;
+    keys_.insert(request["key"]);
+    auto server = pool_.server_for(request, job);
+    if (auto copy = server->fork(stand_in, stop)) {
+      const std::scoped_lock lock(mutex_);
+      copies_.emplace_back(std::move(server), *std::move(copy));
+    } else if (auto reason = server->refusal(); !reason.empty()) {
+      const std::scoped_lock lock(pool_.mutex_);
+      pool_.refusals_.insert(std::move(reason));
+    }
+  }
+
+  void serve(const std::stop_token& stop) {
+    std::list<Channel> callers;
+    while (!stop.stop_requested()) {
+      std::vector<int> descriptors{listener_.descriptor(), wake_.second.get()};
+      for (const auto& caller : callers) descriptors.push_back(caller.descriptor());
+      wait_readable(descriptors, -1);
+      if (auto caller = listener_.accept()) callers.push_back(*std::move(caller));
+      // An interpreter whose connection closes unanswered goes on by itself.
+      callers.remove_if([&](Channel& caller) {
+        const auto request = caller.receive();
+        importing_ = request.has_value();
+        try {
+          if (request) answer(caller, *request, stop);
+        } catch (const std::exception& error) {
+          const std::scoped_lock lock(pool_.mutex_);
+          pool_.refusals_.insert(error.what());
+        }
+        importing_ = false;
+        return request || caller.closed();
+      });
+    }
+  }
+
+  ForkServers& pool_;
   Listener listener_;
-  Kept python_;
+  std::pair<Channel, Descriptor> wake_ = Channel::pair();
+  std::set<Json> keys_;
+  std::atomic<bool> importing_ = false;
   std::mutex mutex_;
-  std::optional<Channel> channel_;
-  bool answered_ = false;
+  std::vector<std::pair<std::shared_ptr<ForkServer>, ForkServer::Copy>> copies_;
+  std::jthread thread_;
 };
 
-std::shared_ptr<ForkServers::Server> ForkServers::server_for(const Job& job) {
-  const Json key = server_key(job);
+std::shared_ptr<ForkServer> ForkServers::server_for(const Json& request, const Job& job) {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(servers_, [](const auto& server) { return server->lost(); });
-  const auto found = std::ranges::find_if(servers_, [&](const auto& server) { return server->key == key; });
+  const auto found = std::ranges::find_if(servers_, [&](const auto& server) { return server->key == request["key"]; });
   if (found != servers_.end()) {
     servers_.splice(servers_.begin(), servers_, found);
   } else {
-    servers_.push_front(std::make_shared<Server>(job));
+    servers_.push_front(std::make_shared<ForkServer>(request, job));
     servers_.resize(std::min(servers_.size(), most_servers));
   }
   return servers_.front();
@@ -134,21 +144,30 @@ std::set<std::string> ForkServers::refusals() {
   return refusals_;
 }
 
-std::optional<Outcome> ForkServers::run(const Job& job) {
-  if (!can_fork(job)) return std::nullopt;
-  const auto server = server_for(job);
-  if (!server->ready(std::max(job.deadlines.timeout, 300.0))) {
-    const std::scoped_lock lock(mutex_);
-    if (!server->reason.empty()) refusals_.insert(server->reason);
-    return std::nullopt;
+std::optional<Outcome> ForkServers::run(const Job& job, const std::function<Outcome(const Job&)>& start) {
+  std::string reasons;
+  for (int count = 0; count < most_attempts; ++count) {
+    Attempt attempt(*this, job);
+    Outcome outcome = start(attempt.job);
+    if (const auto reason = attempt.end(); reason && outcome.kind != Outcome::Kind::interrupted) {
+      reasons += fmt::format("started again with fewer imports done ahead: {}\n", *reason);
+      continue;
+    }
+    if (!reasons.empty()) write_file(job.folder.root / "warm-start.txt", reasons);
+    const auto servers = attempt.servers_used();
+    outcome.warm = !servers.empty();
+    if (outcome.kind == Outcome::Kind::broken && outcome.warm) return std::nullopt;
+    // Some libraries do not survive a fork. Until a server has shown otherwise, a lone rank's failure may be its doing.
+    const bool failed = outcome.hung() || std::ranges::any_of(outcome.processes, &ProcessEnd::failed);
+    bool suspect = false;
+    for (ForkServer* server : servers) {
+      if (outcome.kind == Outcome::Kind::finished) server->proven = true;
+      if (!failed || server->proven || job.invocation.world_size > 1) continue;
+      server->refuse("");
+      suspect = true;
+    }
+    return suspect ? std::nullopt : std::optional(std::move(outcome));
   }
-  auto outcome = server->run(job);
-  if (!outcome || outcome->kind == Outcome::Kind::broken) return std::nullopt;
-  if (outcome->kind == Outcome::Kind::finished) server->proven = true;
-  // Some libraries do not survive a fork. Until this server has shown otherwise, a lone rank's failure may be its
-  // doing.
-  if (server->proven || outcome->kind == Outcome::Kind::interrupted || job.invocation.world_size > 1) return outcome;
-  server->refused = true;
   return std::nullopt;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -7,28 +8,29 @@
 #include <set>
 #include <string>
 
+#include "launch/fork_server.hpp"
 #include "launch/job.hpp"
 #include "model/outcome.hpp"
 
 namespace gradgate {
 
-/// Python interpreters that have done a script's imports, and fork its ranks: see docs/warm-start.md.
+/// Gives each Python interpreter that starts in a run, however deep in it, a warm copy: see docs/warm-start.md.
 class ForkServers {
  public:
-  /// Nothing if the job needs a cold start.
-  std::optional<Outcome> run(const Job& job);
+  /// `start` runs a job from its beginning, and may be called again. Nothing if the job needs a cold start.
+  std::optional<Outcome> run(const Job& job, const std::function<Outcome(const Job&)>& start);
 
   /// Why servers asked for cold starts.
   std::set<std::string> refusals();
 
  private:
-  class Server;
+  class Attempt;
 
-  std::shared_ptr<Server> server_for(const Job& job);
+  std::shared_ptr<ForkServer> server_for(const Json& request, const Job& job);
 
   std::mutex mutex_;
   std::set<std::string> refusals_;
-  std::list<std::shared_ptr<Server>> servers_;  ///< The last used first.
+  std::list<std::shared_ptr<ForkServer>> servers_;  ///< The last used first.
 };
 
 }  // namespace gradgate

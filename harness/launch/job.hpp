@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,10 +39,27 @@ struct RunFolder {
   }
 };
 
+/// Where a rank is in its job. Nodes need not have equally many ranks, nor consecutive ones.
+struct Place {
+  int rank = 0;
+  int world_size = 1;
+  int local_rank = 0;
+  int local_world_size = 1;
+  int node = 0;
+  int nodes = 1;
+};
+
 /// Whether the ranks may be on other machines.
 inline bool is_remote(const Invocation& invocation) {
   return invocation.launcher == Launcher::srun || !invocation.hostfile.empty();
 }
+
+/// The warm interpreters that work for a run. They descend from their servers, and not from the run's own processes.
+struct Copies {
+  std::vector<int> pids;
+  bool importing = false;  ///< The run waits for a server, which counts toward none of its deadlines.
+  std::uintmax_t peak_bytes = 0;
+};
 
 /// One run, ready to start.
 struct Job {
@@ -52,8 +71,13 @@ struct Job {
   Placement placement = Placement::as_written;
   bool without_gpu = false;  ///< The subject's torch can use none here.
   fs::path scratch;          ///< For Open MPI's files, which a killed job leaves behind.
+  fs::path reads;            ///< The file in which Python processes list what they open; empty for none.
   bool echo = false;
   std::optional<Debugger> debugger;
+  std::function<bool()> abandoned = [] { return false; };
+  std::function<void(std::uintmax_t)> on_peak = [](std::uintmax_t) {};  ///< Given the memory of its largest process.
+  std::string warm_address;  ///< Where an interpreter asks for a warm copy; empty for a cold start.
+  std::function<Copies()> copies = [] { return Copies(); };
 };
 
 }  // namespace gradgate

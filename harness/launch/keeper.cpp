@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "common/error.hpp"
 #include "launch/bounded_log.hpp"
 #include "launch/process_tree.hpp"
 
@@ -58,8 +60,26 @@ class Keeper {
     while (pump()) {
     }
     log_.finish();
-    if (control_ && own_status) control_->send({{"status", *own_status}, {"problem", log_.problem()}});
+    if (control_ && own_status) control_->send(last_words(*own_status));
     return own_status;
+  }
+
+  /// Keeps a warm copy, which ends when the process that stands in for it does. What the copy leaves running stays
+  /// until the run ends, as it would after a cold start.
+  void attend_copy(int pid, Channel stand_in) {
+    adopt(pid, -1);
+    stand_in.send({{"pid", pid}});
+    while (!dismissed()) {
+      wait_readable({signals_.get(), control_ ? control_->descriptor() : -1, stand_in.descriptor()}, -1);
+      if (!stand_in.receive() && stand_in.closed()) ::kill(pid, SIGKILL);
+    }
+    if (const auto status = std::exchange(status_, std::nullopt); status && control_) {
+      control_->send(last_words(*status));
+      stand_in.send({{"status", *status}});
+      child_ = 0;
+      while (!dismissed()) wait_readable({signals_.get(), control_->descriptor()}, -1);
+    }
+    kill_descendants();
   }
 
   void report(const std::string& problem) {
@@ -68,6 +88,12 @@ class Keeper {
   }
 
  private:
+  [[nodiscard]] Json last_words(int status) const {
+    rusage usage{};
+    ::getrusage(RUSAGE_CHILDREN, &usage);
+    return {{"status", status}, {"problem", log_.problem()}, {"peak", usage.ru_maxrss * 1024}};
+  }
+
   bool reaped() {
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
@@ -149,7 +175,7 @@ int keeper_main(const std::vector<std::string>& arguments) {
   std::size_t next = 0;
   for (; next + 1 < arguments.size() && arguments[next] != "--"; next += 2)
     flags[arguments[next]] = arguments[next + 1];
-  if (!flags.contains("--control")) throw std::runtime_error("`keep` is for gradgate's own use");
+  if (!flags.contains("--control")) throw InputError("`keep` is for gradgate's own use");
   KeeperOptions options{
       .log = flags["--log"], .interactive = flags.contains("--interactive"), .gentle = flags.contains("--gentle")};
   if (flags.contains("--echo")) options.echo = flags["--echo"];
@@ -158,8 +184,7 @@ int keeper_main(const std::vector<std::string>& arguments) {
 
   Keeper keeper(options, Channel(Descriptor(control)));
   if (flags.contains("--adopt")) {
-    keeper.adopt(std::stoi(flags["--adopt"]), std::stoi(flags.at("--output")));
-    keeper.attend();
+    keeper.attend_copy(std::stoi(flags["--adopt"]), Channel(Descriptor(std::stoi(flags.at("--stand-in")))));
   } else {
     start_and_attend(keeper, {.command = {arguments.begin() + static_cast<std::ptrdiff_t>(next) + 1, arguments.end()}});
   }
@@ -187,6 +212,7 @@ void Kept::update() {
     pid = message->value("pid", pid);
     if (message->contains("status")) status = message->at("status").get<int>();
     problem = message->value("problem", problem);
+    peak_bytes = message->value("peak", peak_bytes);
   }
 }
 

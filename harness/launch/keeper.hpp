@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,7 +22,7 @@ struct KeeperOptions {
   [[nodiscard]] std::vector<std::string> words() const;
 };
 
-/// The keeper's program: `gradgate keep …`. It sends `{"pid"}`, and at the end `{"status", "problem"}`.
+/// The keeper's program: `gradgate keep …`. It sends `{"pid"}`, and at the end `{"status", "problem", "peak"}`.
 int keeper_main(const std::vector<std::string>& arguments);
 
 /// Keeps `command` from this process. Gives its wait status, or nothing if a signal ended the keeper first.
@@ -48,9 +49,10 @@ class Kept {
   [[nodiscard]] bool over() const { return status.has_value() || control_.closed(); }
   [[nodiscard]] int descriptor() const { return control_.descriptor(); }
 
-  int pid = 0;                ///< Of the kept process, once known.
-  std::optional<int> status;  ///< Its wait status, if it ended by itself.
-  std::string problem;        ///< Trouble of the keeper's own.
+  int pid = 0;                    ///< Of the kept process, once known.
+  std::optional<int> status;      ///< Its wait status, if it ended by itself.
+  std::string problem;            ///< Trouble of the keeper's own.
+  std::uintmax_t peak_bytes = 0;  ///< The memory of the largest process that it kept, once that has ended.
 
  private:
   Channel control_;

@@ -18,8 +18,8 @@ std::vector<std::string> mpirun_words(const Invocation& invocation) {
                                  "--oversubscribe", "--bind-to", "none"};
   if (::geteuid() == 0) words.emplace_back("--allow-run-as-root");
   if (invocation.hostfile.empty()) {
-    words.insert(words.end(),
-                 {"--mca", "pml", "ob1", "--mca", "btl", "self,sm"});  // The defaults probe the network for a second.
+    // The defaults probe the network for a second. Open MPI 5 has renamed `vader` to `sm`, but takes either name.
+    words.insert(words.end(), {"--mca", "pml", "ob1", "--mca", "btl", "self,vader"});
   } else {
     words.insert(words.end(), {"--hostfile", invocation.hostfile});
   }
@@ -37,7 +37,12 @@ std::vector<std::string> torchrun_words(const Invocation& invocation, const std:
 std::vector<std::string> srun_words(const Invocation& invocation) {
   std::vector<std::string> words{"srun", "--ntasks", std::to_string(invocation.world_size), "--kill-on-bad-exit=1"};
   if (invocation.builtin) words.emplace_back("--mpi=pmix");
-  if (invocation.gpus > 0) words.push_back(fmt::format("--gpus={}", invocation.gpus));
+  // `--gpus` would be a total, which Slurm may spread otherwise than the tasks. Unbound, a rank sees all the GPUs of
+  // its node as it does under torchrun, and picks its own by LOCAL_RANK.
+  if (invocation.gpus > 0) {
+    words.insert(words.end(), {fmt::format("--gpus-per-task={}", std::max(1, invocation.gpus / invocation.world_size)),
+                               "--gpu-bind=none"});
+  }
   return words;
 }
 
@@ -58,10 +63,17 @@ std::vector<std::string> launcher_words(const Invocation& invocation, const std:
 
 Environment launcher_variables(const Job& job) {
   if (!uses_mpirun(job.invocation) || !job.invocation.hostfile.empty()) return {};
-  Environment env{{"OMPI_MCA_btl_sm_backing_directory", job.scratch},
+  // Open MPI 4 reads the first of each pair, and 5 the second. Inside a Slurm job too, the ranks stay on this machine.
+  Environment env{{"OMPI_MCA_btl_vader_backing_directory", job.scratch},
+                  {"OMPI_MCA_btl_sm_backing_directory", job.scratch},
+                  {"OMPI_MCA_orte_tmpdir_base", job.scratch},
                   {"PRTE_MCA_prte_tmpdir_base", job.scratch},
+                  {"OMPI_MCA_ras", "^slurm"},
                   {"PRTE_MCA_ras", "^slurm"},
-                  {"PRTE_MCA_plm", "^slurm"}};  // Inside a Slurm job too, these stay on this machine.
+                  {"OMPI_MCA_plm", "^slurm"},
+                  {"PRTE_MCA_plm", "^slurm"}};
+  env["OMPI_MCA_plm_rsh_agent"] = "false";                   // Open MPI 4 wants one even where it logs in nowhere.
+  env["OMPI_MCA_btl_vader_single_copy_mechanism"] = "none";  // Most containers forbid reading another's memory.
   // UCX is loaded but carries nothing here. Installing its memory hooks spins for as long as LibTorch takes to load.
   if (job.invocation.builtin && job.gpus.empty()) env["UCX_MEM_EVENTS"] = "no";
   return env;

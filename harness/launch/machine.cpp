@@ -2,30 +2,18 @@
 
 #include <fmt/format.h>
 #include <netinet/in.h>
-#include <sched.h>
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
-#include <fstream>
 #include <random>
 
+#include "common/error.hpp"
 #include "common/files.hpp"
 #include "common/text.hpp"
 #include "launch/stop.hpp"
 
 namespace gradgate {
-
-int usable_cores() {
-  cpu_set_t allowed;
-  int cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  double quota = 0;
-  double period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)
-    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
-  return std::max(cores, 1);
-}
 
 Port::Port() {
   // Below the ephemeral range, so that no outgoing connection takes it before the subject binds it.
@@ -37,27 +25,42 @@ Port::Port() {
     sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(number), .sin_addr = {htonl(INADDR_LOOPBACK)}};
     if (claim && ::bind(trial.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) return;
   }
-  throw std::runtime_error("no port from 15000 to 29000 is free on the loopback interface");
+  throw MachineError("no port from 15000 to 29000 is free on the loopback interface");
 }
 
-Machine::Machine(int jobs) : by_jobs_(jobs > 0), slots_(by_jobs_ ? jobs : usable_cores()), free_(slots_) {}
+Machine::Machine(int jobs, std::uintmax_t memory)
+    : by_jobs_(jobs > 0), slots_(by_jobs_ ? jobs : usable_cores()), free_(slots_), memory_(memory) {}
+
+void Machine::note_peak(std::uintmax_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  peak_ = std::max(peak_, bytes);
+}
+
+bool Machine::has_memory_for(int processes) const {
+  const std::uintmax_t each = peak_ > 0 ? peak_ : std::uintmax_t{1} << 30U;  // A guess, until a run has ended.
+  return by_jobs_ || processes_ == 0 || each * static_cast<std::uintmax_t>(processes_ + processes) <= memory_;
+}
 
 Machine::Lease::~Lease() {
   const std::scoped_lock lock(machine.mutex_);
   machine.free_ += slots;
+  machine.processes_ -= processes;
   machine.changed_.notify_all();
 }
 
-std::unique_ptr<Machine::Lease> Machine::lease(int processes) {
+std::unique_ptr<Machine::Lease> Machine::lease(int processes, const std::function<bool()>& abandoned) {
   const int slots = by_jobs_ ? 1 : std::min(processes, slots_);
   std::unique_lock lock(mutex_);
-  for (const auto ticket = next_ticket_++; !stop_requested(); changed_.wait_for(lock, std::chrono::milliseconds(100))) {
-    if (ticket != serving_ || free_ < slots) continue;
-    ++serving_;
+  const auto turn = queue_.insert(queue_.end(), processes);
+  for (; !stop_requested() && !abandoned(); changed_.wait_for(lock, std::chrono::milliseconds(100))) {
+    if (turn != queue_.begin() || free_ < slots || !has_memory_for(processes)) continue;
+    queue_.erase(turn);
+    processes_ += processes;
     free_ -= slots;
     changed_.notify_all();
-    return std::make_unique<Lease>(*this, slots);
+    return std::make_unique<Lease>(*this, slots, processes);
   }
+  queue_.erase(turn);
   return nullptr;
 }
 

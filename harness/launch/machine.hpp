@@ -2,15 +2,15 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 
 #include "launch/channel.hpp"
+#include "launch/limits.hpp"
 
 namespace gradgate {
-
-/// The cores that this process may use, by its affinity and its cgroup's quota.
-int usable_cores();
 
 /// A free TCP port that no other gate on this machine takes while this lives.
 struct Port {
@@ -20,35 +20,44 @@ struct Port {
   Descriptor claim;
 };
 
-/// Shares the cores between runs, first come first served.
+/// Shares the cores and the memory between runs, first come first served.
 class Machine {
  public:
   /// With `jobs`, so many runs go side by side, whatever their size.
-  explicit Machine(int jobs);
+  explicit Machine(int jobs, std::uintmax_t memory = usable_memory());
 
   struct Lease {
-    Lease(Machine& machine, int slots) : machine(machine), slots(slots) {}
+    Lease(Machine& machine, int slots, int processes) : machine(machine), slots(slots), processes(processes) {}
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
 
     Machine& machine;
     int slots;
+    int processes;
   };
 
-  /// Waits for room. A run with more processes than there are cores gets them all. Null once a stop is requested.
-  std::unique_ptr<Lease> lease(int processes);
+  /// Waits for room. A run that is too large for the machine gets it alone. Null once it is abandoned, or a stop is
+  /// requested.
+  std::unique_ptr<Lease> lease(int processes, const std::function<bool()>& abandoned);
+
+  /// Each process is taken to need as much memory as the largest so far.
+  void note_peak(std::uintmax_t bytes);
 
   [[nodiscard]] int slots() const { return slots_; }
 
  private:
+  [[nodiscard]] bool has_memory_for(int processes) const;
+
   bool by_jobs_;
   int slots_;
   int free_;
+  int processes_ = 0;
+  std::uintmax_t memory_;
+  std::uintmax_t peak_ = 0;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::uint64_t next_ticket_ = 0;
-  std::uint64_t serving_ = 0;
+  std::list<int> queue_;
 };
 
 }  // namespace gradgate

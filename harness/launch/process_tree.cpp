@@ -76,6 +76,14 @@ double demanded_seconds(const ProcessStatus& process) {
   return process.cpu_seconds + nanoseconds * 1e-9;
 }
 
+std::uintmax_t bytes_transferred(const ProcessStatus& process) {
+  std::string name;
+  std::uintmax_t read = 0;
+  std::uintmax_t written = 0;
+  std::ifstream(fmt::format("/proc/{}/io", process.pid)) >> name >> read >> name >> written;
+  return read + written;
+}
+
 void kill_descendants() {
   // A process in an uninterruptible wait outlasts SIGKILL, and must not hold up its parent for ever.
   for (int round = 0; round < 400; ++round) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,9 @@ std::vector<ProcessStatus> process_trees(const std::vector<int>& roots);
 /// Seconds that a process's threads have run or waited for a core. The wait counts, so that a loaded machine does not
 /// look like an idle process.
 double demanded_seconds(const ProcessStatus& process);
+
+/// What it has read and written so far, in files and pipes.
+std::uintmax_t bytes_transferred(const ProcessStatus& process);
 
 /// Kills every descendant of this process, and reaps them. It must be a subreaper, so that none can slip away.
 void kill_descendants();

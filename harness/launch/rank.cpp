@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "common/error.hpp"
 #include "launch/cluster.hpp"
 #include "launch/launchers.hpp"
 #include "launch/process_tree.hpp"
@@ -20,15 +22,31 @@ int number_in(const char* variable, int fallback) {
   return text.empty() ? fallback : std::stoi(text);
 }
 
+Place place_under_srun(int world_size) {
+  const auto tasks = tasks_per_node(environment_variable("SLURM_STEP_TASKS_PER_NODE"));
+  const int node = number_in("SLURM_NODEID", 0);
+  return {.rank = number_in("SLURM_PROCID", 0),
+          .world_size = world_size,
+          .local_rank = number_in("SLURM_LOCALID", 0),
+          .local_world_size = std::cmp_less(node, tasks.size()) ? tasks[node] : world_size,
+          .node = node,
+          .nodes = std::max(1, static_cast<int>(tasks.size()))};
+}
+
+Place place_under_mpirun(const RunFolder& folder, int world_size) {
+  Place place{.rank = number_in("OMPI_COMM_WORLD_RANK", 0),
+              .world_size = world_size,
+              .local_rank = number_in("OMPI_COMM_WORLD_LOCAL_RANK", 0),
+              .local_world_size = number_in("OMPI_COMM_WORLD_LOCAL_SIZE", world_size)};
+  if (place.local_world_size < world_size) number_nodes(folder, place);
+  return place;
+}
+
 /// This rank's place in the job, in torchrun's terms.
-Environment place_in_job(Launcher launcher, int world_size) {
+Environment place_in_job(Launcher launcher, const RunFolder& folder, int world_size) {
   if (launcher == Launcher::torchrun) return {{"RANK", environment_variable("RANK")}};
-  if (launcher == Launcher::srun) {
-    return rank_variables(number_in("SLURM_PROCID", 0), world_size, number_in("SLURM_LOCALID", 0),
-                          number_in("SLURM_STEP_TASKS_PER_NODE", world_size));
-  }
-  return rank_variables(number_in("OMPI_COMM_WORLD_RANK", 0), world_size, number_in("OMPI_COMM_WORLD_LOCAL_RANK", 0),
-                        number_in("OMPI_COMM_WORLD_LOCAL_SIZE", world_size));
+  return rank_variables(launcher == Launcher::srun ? place_under_srun(world_size)
+                                                   : place_under_mpirun(folder, world_size));
 }
 
 /// The variables that the gate adds, and those that find programs. The rest is the launcher's to pass on.
@@ -81,7 +99,7 @@ std::vector<std::string> stand_in_command(const Job& job, const std::vector<std:
 }
 
 int rank_main(const std::vector<std::string>& arguments) {
-  if (arguments.size() != 1) throw std::runtime_error("`rank` is for gradgate's own use");
+  if (arguments.size() != 1) throw InputError("`rank` is for gradgate's own use");
   const Json file = Json::parse(read_file(arguments.front()));
   Job job{.folder = {fs::path(arguments.front()).parent_path()}, .echo = file.at("echo").get<bool>()};
   if (file.contains("debugger"))
@@ -89,7 +107,7 @@ int rank_main(const std::vector<std::string>& arguments) {
 
   const auto launcher = static_cast<Launcher>(file.at("launcher").get<int>());
   Environment env = layered(inherited_environment(), file.at("env").get<Environment>());
-  env = layered(std::move(env), place_in_job(launcher, file.at("world_size").get<int>()));
+  env = layered(std::move(env), place_in_job(launcher, job.folder, file.at("world_size").get<int>()));
   const int rank = std::stoi(env["RANK"]);
   if (env["LOCAL_WORLD_SIZE"] != env["WORLD_SIZE"] && file.at("remote").get<bool>()) {
     meet_other_nodes(job.folder, rank, file.at("hosts").get<std::vector<std::string>>(), env);

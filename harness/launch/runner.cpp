@@ -31,7 +31,8 @@ void prepare_folder(const Job& job) {
   }
 }
 
-Outcome run_cold(const Job& job) {
+Outcome start_processes(const Job& job) {
+  prepare_folder(job);
   const Invocation& invocation = job.invocation;
   std::vector<std::string> command = invocation.command;
   if (invocation.builtin) {
@@ -59,7 +60,7 @@ Outcome run_cold(const Job& job) {
   const int size = invocation.world_size;
   for (int rank = 0; rank < size; ++rank) {
     processes.emplace_back(keeper_options(job, rank), Spawn{rank_command(job, command, rank), invocation.cwd,
-                                                            layered(env, rank_variables(rank, size, rank, size))});
+                                                            layered(env, rank_variables({rank, size, rank, size}))});
   }
   return watch_kept(job, processes, 0);
 }
@@ -119,27 +120,31 @@ struct Runner::State {
   ForkServers servers;
 
   std::optional<Outcome> run_warm(const Job& job) {
-    if (options.cold || options.echo || job.debugger || job.invocation.launcher != Launcher::local) return std::nullopt;
-    if (!job.invocation.builtin) return servers.run(job);
-    return job.gpus.empty() ? pools.run(job) : std::nullopt;  // An idle pool would hold on to its GPUs.
+    const Launcher launcher = job.invocation.launcher;
+    if (options.cold || options.echo || job.debugger || launcher == Launcher::mpirun || launcher == Launcher::srun)
+      return std::nullopt;
+    if (!job.invocation.builtin) return servers.run(job, start_processes);
+    if (launcher != Launcher::local || !job.gpus.empty())
+      return std::nullopt;  // An idle pool would hold on to its GPUs.
+    prepare_folder(job);
+    auto outcome = pools.run(job);
+    if (outcome) outcome->warm = true;
+    return outcome;
   }
 
-  Outcome run(Job& job) {
+  Outcome run(Job& job, bool is_setup) {
     const auto claims = gpus.place(job);
     if (!claims) return {.kind = Outcome::Kind::interrupted};
     // Without --jobs a cluster gets one run at a time: others would queue for its nodes, on their own clocks.
-    const auto lease = machine.lease(is_remote(job.invocation) ? machine.slots() : job.invocation.world_size);
+    const auto lease =
+        machine.lease(is_remote(job.invocation) ? machine.slots() : job.invocation.world_size, job.abandoned);
     if (!lease) return {.kind = Outcome::Kind::interrupted};
-    prepare_folder(job);
+    if (!is_setup) job.on_peak = [this](std::uintmax_t bytes) { machine.note_peak(bytes); };
     if (options.echo)
       fmt::print(stderr, "$ cd {} && {}\n", shell_quote(job.invocation.cwd.string()), describe_command(job.invocation));
-    if (auto outcome = run_warm(job)) {
-      outcome->warm = true;
-      return *std::move(outcome);
-    }
+    if (auto outcome = is_setup ? std::nullopt : run_warm(job)) return *std::move(outcome);
     if (stop_requested()) return {.kind = Outcome::Kind::interrupted};
-    prepare_folder(job);
-    return run_cold(job);
+    return start_processes(job);
   }
 };
 
@@ -151,8 +156,10 @@ Launched Runner::run(const RunRequest& request) {
   Job job{.folder = request.folder,
           .deadlines = request.deadlines,
           .scratch = state_->scratch.path,
+          .reads = state_->options.reads,
           .echo = state_->options.echo,
           .debugger = request.debugger};
+  if (request.abandoned) job.abandoned = request.abandoned;
   Outcome outcome;
   try {
     const Port port;
@@ -161,7 +168,7 @@ Launched Runner::run(const RunRequest& request) {
     job.invocation.probe.steering = request.steering;
     if (job.invocation.probe.device == Device::automatic) job.invocation.probe.device = request.fallback;
     if (request.setup) job.invocation = setup_of(std::move(job.invocation));
-    outcome = state_->run(job);
+    outcome = state_->run(job, request.setup);
     outcome.devices = read_device_use(job.folder.trace(), job.placement);
     attach_logs(job, outcome);
   } catch (const std::exception& error) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -14,6 +15,7 @@ struct RunnerOptions {
   int jobs = 0;  ///< Runs side by side; 0: as many as the cores allow.
   bool cold = false;
   bool echo = false;  ///< Print each command, and its output as it comes.
+  fs::path reads;     ///< The file in which Python processes list what they open; empty for none.
 };
 
 struct RunRequest {
@@ -25,6 +27,7 @@ struct RunRequest {
   std::optional<Debugger> debugger;
   bool setup = false;                   ///< Run the subject's `setup` command, and not its training.
   Device fallback = Device::automatic;  ///< What `device: auto` has come to mean.
+  std::function<bool()> abandoned;      ///< If given, it is asked often; once it says so, the run ends as interrupted.
 };
 
 struct Launched {

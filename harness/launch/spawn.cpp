@@ -17,6 +17,7 @@
 #include <csignal>
 #include <mutex>
 
+#include "common/error.hpp"
 #include "launch/channel.hpp"
 
 namespace gradgate {
@@ -56,11 +57,11 @@ Environment inherited_environment() {
 
 int spawn(const Spawn& request) {
   if (!fs::is_directory(request.cwd))
-    throw std::runtime_error(fmt::format("the folder {} does not exist", request.cwd.string()));
+    throw InputError(fmt::format("the folder {} does not exist", request.cwd.string()));
   const auto path = request.env.find("PATH");
   const auto program =
       find_program(request.command.front(), request.cwd, path == request.env.end() ? "/usr/bin:/bin" : path->second);
-  if (!program) throw std::runtime_error(fmt::format("the program `{}` was not found", request.command.front()));
+  if (!program) throw InputError(fmt::format("the program `{}` was not found", request.command.front()));
 
   std::vector<std::string> assignments;
   assignments.reserve(request.env.size());

@@ -23,7 +23,7 @@ struct Spawn {
   bool dies_with_parent = false;
 };
 
-/// Starts a process, which the caller must reap. Throws std::runtime_error.
+/// Starts a process, which the caller must reap. Throws InputError if there is no such program or folder.
 int spawn(const Spawn& request);
 
 /// What a short command printed, if it succeeded.

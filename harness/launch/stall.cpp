@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "common/error.hpp"
 #include "launch/cluster.hpp"
@@ -18,6 +19,12 @@ constexpr double sample_seconds = 0.5;
 
 /// A process that wants less of a core than this is only polling.
 constexpr double busy_share = 0.25;
+
+/// Before the first step, a process that reads or writes more than this between two samples is fetching its data.
+constexpr std::uintmax_t busy_bytes = 1U << 16U;
+
+/// How long a job may idle before any of its processes is known to be a rank.
+double patience_at_start(const Deadlines& limits) { return std::max(5 * limits.stall, 10.0); }
 
 std::uintmax_t bytes_written(const RunFolder& folder) {
   std::uintmax_t bytes = 0;
@@ -54,10 +61,16 @@ bool among(const std::vector<ProcessStatus>& processes, int pid) {
 
 StallWatch::Situation StallWatch::read_situation() const {
   const Trace trace = trace_so_far(job_.folder);
-  if (trace.ranks.empty()) return {.begun = has_logged_a_step(job_)};
+  if (trace.ranks.empty()) {
+    const bool stepped = has_logged_a_step(job_);
+    return {.begun = stepped, .stepped = stepped};
+  }
   const auto stepped = [](const RankTrace& rank) { return rank.last_step > 0; };
-  Situation situation{.begun = trace.has_gradients() || std::ranges::any_of(trace.ranks, stepped),
+  Situation situation{.begun = true,
+                      .stepped = trace.has_gradients() || std::ranges::any_of(trace.ranks, stepped),
                       .ended = std::ranges::all_of(trace.ranks, &RankTrace::ended)};
+  // A rank that has no trace yet may be the one that the others wait for.
+  if (!situation.stepped && std::cmp_less(trace.ranks.size(), job_.invocation.world_size)) return situation;
   const auto disagreement = first_disagreement(trace);
   for (const auto& rank : trace.ranks) {
     const bool involved = disagreement && disagreement->calls.contains(rank.rank);
@@ -79,7 +92,9 @@ void StallWatch::sample_activity(const Situation& situation, const std::vector<i
   // The cores of other machines cannot be seen from here, so their ranks count as busy until they have ended.
   bool busy = is_remote(job_.invocation) && !situation.ended && (!visible || awaited.empty());
   std::map<int, double> demanded;
+  std::uintmax_t transferred = 0;
   for (const auto& process : processes) {
+    transferred += bytes_transferred(process);
     const double seconds = demanded[process.pid] = demanded_seconds(process);
     const auto before = demanded_.find(process.pid);
     busy = busy || process.state == 'D' || before == demanded_.end() ||
@@ -87,10 +102,11 @@ void StallWatch::sample_activity(const Situation& situation, const std::vector<i
            (process.state == 'R' && seconds == before->second);
   }
   demanded_ = std::move(demanded);
+  if (transferred > std::exchange(transferred_, transferred) + busy_bytes && !situation.stepped) busy = true;
   if (busy && !stopped_) active_ = Clock::now();
 }
 
-std::optional<Outcome::Kind> StallWatch::check(const std::vector<int>& pids) {
+std::optional<Missed> StallWatch::check(const std::vector<int>& pids) {
   if (seconds_since(sampled_) < sample_seconds) return std::nullopt;
   if (const auto bytes = bytes_written(job_.folder); bytes != bytes_) {
     bytes_ = bytes;
@@ -109,11 +125,12 @@ std::optional<Outcome::Kind> StallWatch::check(const std::vector<int>& pids) {
   sample_activity(situation, pids);
   sampled_ = Clock::now();
 
-  if (situation.deadlocked && seconds_since(written_) > job_.deadlines.stall) return Outcome::Kind::stall;
-  if (situation.ended)
-    return seconds_since(active_) > job_.deadlines.exit ? std::optional(Outcome::Kind::slow_exit) : std::nullopt;
-  if ((situation.begun || stopped_) && seconds_since(active_) > job_.deadlines.stall) return Outcome::Kind::stall;
-  return std::nullopt;
+  const Deadlines& limits = job_.deadlines;
+  if (situation.deadlocked && seconds_since(written_) > limits.stall) return Missed{Outcome::Kind::stall, limits.stall};
+  const double patience = situation.begun || stopped_ ? limits.stall : patience_at_start(limits);
+  const Missed due =
+      situation.ended ? Missed{Outcome::Kind::slow_exit, limits.exit} : Missed{Outcome::Kind::stall, patience};
+  return seconds_since(active_) > due.limit ? std::optional(due) : std::nullopt;
 }
 
 std::map<int, std::string> collect_stacks(const Job& job, const std::vector<int>& pids) {

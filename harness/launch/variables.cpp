@@ -30,7 +30,7 @@ Environment layered(Environment under, const Environment& over) {
 Environment subject_variables(const Job& job) {
   Environment env = inherited_environment();
   // The gate may itself run inside a launcher, or inside another gate.
-  for (const auto& [name, value] : layered(rank_variables(0, 1, 0, 1), {{"MASTER_ADDR", ""}, {"MASTER_PORT", ""}}))
+  for (const auto& [name, value] : layered(rank_variables({}), {{"MASTER_ADDR", ""}, {"MASTER_PORT", ""}}))
     env.erase(name);
   for (const char* name : probe_variable_names) env.erase(name);
   env.erase("GRADGATE_DEVICE");
@@ -43,6 +43,10 @@ Environment subject_variables(const Job& job) {
   if (one_machine) env.try_emplace("GLOO_SOCKET_IFNAME", "lo");
   if (job.without_gpu) env.try_emplace("ACCELERATE_USE_CPU", "true");
   env = layered(layered(std::move(env), invocation.env), device_variables(job));
+  for (const auto& [name, value] : Environment{{"GRADGATE_WARM", job.warm_address}, {"GRADGATE_READS", job.reads}}) {
+    env.erase(name);
+    if (!value.empty()) env[name] = value;
+  }
 
   const std::string probe = install_prefix() / "share/gradgate/python";
   std::string& path = env["PYTHONPATH"];
@@ -57,16 +61,16 @@ Environment run_variables(const Job& job) {
   return job.invocation.builtin ? env : layered(env, probe_variables(job.invocation.probe, job.folder.trace()));
 }
 
-Environment rank_variables(int rank, int world_size, int local_rank, int local_world_size) {
-  return {{"RANK", std::to_string(rank)},
-          {"WORLD_SIZE", std::to_string(world_size)},
-          {"LOCAL_RANK", std::to_string(local_rank)},
-          {"LOCAL_WORLD_SIZE", std::to_string(local_world_size)},
-          {"GROUP_RANK", std::to_string(rank / local_world_size)},
-          {"GROUP_WORLD_SIZE", std::to_string((world_size + local_world_size - 1) / local_world_size)},
+Environment rank_variables(const Place& place) {
+  return {{"RANK", std::to_string(place.rank)},
+          {"WORLD_SIZE", std::to_string(place.world_size)},
+          {"LOCAL_RANK", std::to_string(place.local_rank)},
+          {"LOCAL_WORLD_SIZE", std::to_string(place.local_world_size)},
+          {"GROUP_RANK", std::to_string(place.node)},
+          {"GROUP_WORLD_SIZE", std::to_string(place.nodes)},
           {"ROLE_NAME", "default"},
-          {"ROLE_RANK", std::to_string(rank)},
-          {"ROLE_WORLD_SIZE", std::to_string(world_size)},
+          {"ROLE_RANK", std::to_string(place.rank)},
+          {"ROLE_WORLD_SIZE", std::to_string(place.world_size)},
           {"TORCHELASTIC_RUN_ID", "none"},
           {"TORCHELASTIC_RESTART_COUNT", "0"},
           {"TORCHELASTIC_MAX_RESTARTS", "0"},

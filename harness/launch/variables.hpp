@@ -13,7 +13,7 @@ Environment subject_variables(const Job& job);
 Environment run_variables(const Job& job);
 
 /// What torchrun tells a rank.
-Environment rank_variables(int rank, int world_size, int local_rank, int local_world_size);
+Environment rank_variables(const Place& place);
 
 /// `over` wins.
 Environment layered(Environment under, const Environment& over);

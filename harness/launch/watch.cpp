@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/text.hpp"
 #include "launch/keeper.hpp"
 #include "launch/process_tree.hpp"
 #include "launch/stall.hpp"
@@ -23,6 +24,15 @@ Member member_of(Kept& kept, int rank) {
   return member;
 }
 
+/// A probe that has failed writes nothing more, and no further step could change the run's verdict.
+bool probe_has_failed(const Job& job) {
+  for (int rank = 0; rank < job.invocation.world_size; ++rank) {
+    const fs::path file = job.folder.trace() / fmt::format("rank-{}.jsonl", rank);
+    if (contains(read_tail(file, 8192), R"({"type":"probe_error",)")) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Outcome watch(const Job& job, const std::function<std::vector<Member>()>& members) {
@@ -31,11 +41,17 @@ Outcome watch(const Job& job, const std::function<std::vector<Member>()>& member
   Outcome outcome;
   std::optional<double> failed_at;
   std::vector<int> pids;
+  double seconds_importing = 0;
   while (true) {
-    outcome.seconds = seconds_since(start);
+    const Copies copies = job.copies();
+    const double before = std::exchange(outcome.seconds, seconds_since(start));
+    if (copies.importing) {
+      seconds_importing += outcome.seconds - before;
+      stall.excuse();
+    }
     const auto now = members();
     std::vector<int> descriptors;
-    pids.clear();
+    pids = copies.pids;
     outcome.processes.resize(now.size(), {.ending = ended_by_gate});
     for (std::size_t i = 0; i < now.size(); ++i) {
       const Member& member = now[i];
@@ -50,24 +66,23 @@ Outcome watch(const Job& job, const std::function<std::vector<Member>()>& member
       descriptors.push_back(member.descriptor);
       if (member.pid > 0) pids.push_back(member.pid);
     }
+    if (!failed_at && !job.debugger && !descriptors.empty() && probe_has_failed(job)) failed_at = outcome.seconds;
     if (descriptors.empty() || (failed_at && outcome.seconds > *failed_at + failure_grace_seconds && !job.debugger)) {
       if (failed_at) outcome.kind = Outcome::Kind::failed;
       if (!outcome.problem.empty()) outcome.kind = Outcome::Kind::broken;
       return outcome;
     }
-    if (stop_requested()) return {.kind = Outcome::Kind::interrupted};
+    if (stop_requested() || job.abandoned()) return {.kind = Outcome::Kind::interrupted};
     if (!job.debugger && !failed_at) {
-      const auto stalled = outcome.seconds > job.deadlines.timeout ? Outcome::Kind::timeout : stall.check(pids);
-      if (stalled) {
-        outcome.kind = *stalled;
+      const bool late = outcome.seconds - seconds_importing > job.deadlines.timeout;
+      if (const auto missed = late ? Missed{Outcome::Kind::timeout, job.deadlines.timeout} : stall.check(pids)) {
+        outcome.kind = missed->kind;
+        outcome.limit = missed->limit;
         break;
       }
     }
     wait_readable(descriptors, 100);
   }
-  outcome.limit = outcome.kind == Outcome::Kind::timeout ? job.deadlines.timeout
-                  : outcome.kind == Outcome::Kind::stall ? job.deadlines.stall
-                                                         : job.deadlines.exit;
   outcome.stacks = collect_stacks(job, pids);
   return outcome;
 }
@@ -79,7 +94,12 @@ Outcome watch_kept(const Job& job, std::deque<Kept>& processes, int first_rank) 
     for (Kept& kept : processes) members.push_back(member_of(kept, first_rank + static_cast<int>(members.size())));
     return members;
   });
-  for (Kept& kept : processes) kept.dismiss();
+  std::uintmax_t peak_bytes = job.copies().peak_bytes;
+  for (Kept& kept : processes) {
+    peak_bytes = std::max(peak_bytes, kept.peak_bytes);
+    kept.dismiss();
+  }
+  if (outcome.kind == Outcome::Kind::finished) job.on_peak(peak_bytes);
   return outcome;
 }
 

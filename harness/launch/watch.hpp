@@ -22,7 +22,8 @@ struct Member {
   std::string problem;  ///< Trouble of the gate's own.
 };
 
-/// Waits until a job's processes have all ended, one has failed, or a deadline has passed. The caller ends the rest.
+/// Waits until a job's processes have all ended, one of them or its probe has failed, or a deadline has passed. The
+/// caller ends the rest.
 Outcome watch(const Job& job, const std::function<std::vector<Member>()>& members);
 
 /// The same for processes under keepers, numbered from `first_rank`. It dismisses them all at the end.

@@ -41,14 +41,14 @@ std::string Trainings::set_up(const Scenario& scenario, const RunSpec& spec) {
 }
 
 Run Trainings::run(const Scenario& scenario, const RunSpec& spec, const std::string& label, const Steering& steering,
-                   const std::optional<Debugger>& debugger) {
+                   const std::optional<Debugger>& debugger, const std::function<bool()>& abandoned) {
   if (auto problem = set_up(scenario, spec); !problem.empty()) {
     return {.outcome = {.kind = Outcome::Kind::broken, .problem = std::move(problem)}};
   }
   const auto start = [&](Device fallback) {
     const RunFolder folder{out_.new_run(label)};
-    return run_once(
-        {spec, folder, shared_folder(scenario), deadlines_of(scenario), steering, debugger, false, fallback});
+    return run_once({spec, folder, shared_folder(scenario), deadlines_of(scenario), steering, debugger, false, fallback,
+                     abandoned});
   };
   const Invocation planned = instantiate(spec, {});
   const bool may_move = planned.probe.device == Device::automatic && planned.gpus == 0 && !planned.builtin;

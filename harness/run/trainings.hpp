@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,7 +20,7 @@ class Trainings {
   Trainings(OutputFolder& out, const RunnerOptions& options) : out_(out), runner_(options) {}
 
   Run run(const Scenario& scenario, const RunSpec& spec, const std::string& label, const Steering& steering = {},
-          const std::optional<Debugger>& debugger = {});
+          const std::optional<Debugger>& debugger = {}, const std::function<bool()>& abandoned = {});
 
   [[nodiscard]] const Runner& runner() const { return runner_; }
 

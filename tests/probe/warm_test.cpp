@@ -11,7 +11,7 @@ import own
 
 ending = sys.argv[1]
 if os.environ["RANK"] == "1":
-    open(f"{ending}.warm", "w").write(str("gradgate._warm" in sys.modules))
+    open(f"{ending}.warm", "w").write(str("gradgate._warm.copy" in sys.modules))
     log = open(f"{ending}.seen", "w")
     names = sorted(name for name in globals() if name.startswith("__"))
     print(__name__, __file__, __package__, names, sys.argv, sys.path, os.getcwd(), sys.stdin.read(), file=log)
@@ -77,11 +77,11 @@ TEST(WarmStart, TheUsersSitecustomizeRunsInEveryRank) {
               ::testing::HasSubstr(theirs.string()));
 }
 
-TEST(WarmStart, ALibraryThatReadsTheRankWhenImportedGetsAColdStart) {
+TEST(WarmStart, ALibraryThatReadsTheRankWhenImportedIsImportedByEachRank) {
   const Sandbox sandbox;
   write_observer(sandbox, "site-packages/");
   const auto seen =
-      observed(sandbox, "app/observer.py", false, false, {{"PYTHONPATH", sandbox.path() / "site-packages"}});
+      observed(sandbox, "app/observer.py", false, true, {{"PYTHONPATH", sandbox.path() / "site-packages"}});
   EXPECT_THAT(seen, ::testing::HasSubstr("\n1 /"));
 }
 

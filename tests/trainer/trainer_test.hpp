@@ -25,7 +25,7 @@ class TrainerTest : public ::testing::Test {
 
   Finished mpirun(int ranks, const std::vector<std::string>& command) {
     std::vector<std::string> words{GRADGATE_MPIRUN, "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"};
-    words.insert(words.end(), {"--mca", "pml", "ob1", "--mca", "btl", "self,sm", "-n", std::to_string(ranks)});
+    words.insert(words.end(), {"--mca", "pml", "ob1", "--mca", "btl", "self,vader", "-n", std::to_string(ranks)});
     words.insert(words.end(), command.begin(), command.end());
     return sandbox.run(words);
   }

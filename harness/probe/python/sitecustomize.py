@@ -19,6 +19,16 @@ def _run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(module)
 
 
+if os.environ.get("GRADGATE_WARM"):
+    from gradgate._warm.stand_in import hand_over
+
+    hand_over(os.environ["GRADGATE_WARM"])
+
+if os.environ.get("GRADGATE_READS"):
+    from gradgate._reads import note_reads
+
+    note_reads(os.environ["GRADGATE_READS"])
+
 if os.environ.get("GRADGATE_TRACE"):
     from gradgate import _session
 

@@ -33,6 +33,11 @@ def test_an_import_that_may_not_happen_is_left_to_the_program(steps):
     assert steps(["a.py"], {"a.py": text}) == [Import("json")]
 
 
+def test_a_function_that_is_sure_to_be_called_is_followed(steps):
+    text = "def main():\n import csv\n main()\nimport json\nif __name__ == '__main__':\n raise_it(main())"
+    assert steps(["a.py"], {"a.py": text}) == [Import("json"), Import("csv")]
+
+
 def test_a_constant_variable_is_set_in_its_turn(steps):
     text = "import os\nos.environ['A'] = '1'\nos.environ.setdefault('B', '2')\nimport csv"
     assert steps(["a.py"], {"a.py": text}) == [
@@ -45,7 +50,7 @@ def test_a_constant_variable_is_set_in_its_turn(steps):
 
 @pytest.mark.parametrize(
     "change",
-    ["os.environ['A'] = f()", "sys.path.insert(0, 'x')", "def f():\n os.environ['A'] = '1'\nf()", "load_dotenv()"],
+    ["os.environ['A'] = f()", "sys.path.insert(0, 'x')", "def f():\n os.environ['A'] = g()\nf()", "load_dotenv()"],
 )
 def test_nothing_is_imported_ahead_of_a_change_that_it_could_depend_on(steps, change):
     assert steps(["a.py"], {"a.py": f"import json\n{change}\nimport csv"}) == [Import("json")]

@@ -15,6 +15,11 @@ _PACKAGE = os.path.dirname(os.path.realpath(__file__))
 _waiting: dict[str, list[Callable[[], None]]] = {}
 
 
+def notify_imported(name: str) -> None:
+    for action in _waiting.pop(name, []):
+        action()
+
+
 class _Finder:
     """Lets the other finders find a module, and adds the waiting functions to its loader."""
 
@@ -35,8 +40,7 @@ class _Finder:
 
             def execute_and_notify(module: ModuleType) -> None:
                 execute(module)
-                for action in _waiting.pop(module.__name__, []):
-                    action()
+                notify_imported(module.__name__)
 
             spec.loader.exec_module = execute_and_notify  # type: ignore[method-assign]
         return spec

@@ -1,20 +1,21 @@
-"""Imports a program's installed libraries, and checks that the process is still fit to be forked."""
+"""Imports libraries ahead of a program, and works out what to leave out when one of them proves unfit."""
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from importlib import import_module
+from collections.abc import Iterable
+from dataclasses import asdict
+from importlib.util import find_spec
 from typing import Any
 
 from gradgate._imports import is_installed
 from gradgate._trace import trace
-from gradgate._warm.program import Import, NeedsColdStartError, Program, Setting, first_steps
+from gradgate._warm.fitness import Misdeeds, cuda_has_started, is_library
+from gradgate._warm.ledger import Ledger
+from gradgate._warm.namespaces import ABSENT
+from gradgate._warm.program import Import, NeedsColdStartError, Setting, Step
 
 # What a library goes on to import once a training starts. A version that lacks one of these is no error.
 _LATER = {
@@ -26,110 +27,89 @@ _LATER = {
         "torch.utils.checkpoint",
     ),
 }
-# Read when a library is imported, and again wherever it matters.
-_READ_AGAIN = {"CUDA_VISIBLE_DEVICES"}
-# These keep the rank in `rank_zero_only.rank` when they are imported, and this is how each finds it.
-_KEEP_THE_RANK: dict[str, Callable[[Any], int]] = {
-    "lightning.fabric.utilities.rank_zero": lambda module: module._get_rank() or 0,
-    "lightning_fabric.utilities.rank_zero": lambda module: module._get_rank() or 0,
-    "torchmetrics.utilities.prints": lambda _: int(os.environ.get("LOCAL_RANK", "0")),
-}
-_NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"  # Lets `torch.cuda.is_available` answer without starting CUDA.
+NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"  # Lets `torch.cuda.is_available` answer without starting CUDA.
 
 
-@dataclass
+def step_from(record: dict[str, Any]) -> Step:
+    return Import(record["module"], tuple(record.get("names", ()))) if "module" in record else Setting(**record)
+
+
+def _is_installed_package(name: str) -> bool:
+    top = name.partition(".")[0]
+    spec = None if top in sys.modules else find_spec(top)
+    if spec is None:
+        return top in sys.modules
+    places = [spec.origin] if spec.has_location and spec.origin else spec.submodule_search_locations or []
+    return all(map(is_installed, places))
+
+
 class Preloaded:
-    read: dict[str, str | None]  # The variables that libraries read, as the server was given them.
-    written: dict[str, str]
+    def __init__(self, left_out: Iterable[str]) -> None:
+        self.given = dict(os.environ)
+        self.left_out = set(left_out)
+        self.ledger = Ledger(Misdeeds())
+        os.environ.setdefault(NVML_CHECK, "1")
 
-    def stale_variable(self, environment: dict[str, str]) -> str | None:
-        """A variable that a library may have kept a value of, other than the one that this rank is given."""
-        return next((name for name, value in self.read.items() if environment.get(name) != value), None)
+    def _set(self, step: Setting) -> None:
+        value = os.environ.get(step.name, step.value) if step.is_default else step.value
+        self.ledger.settings = {**self.ledger.settings, step.name: value}
+        set_variable(step.name, value)
 
-    def enter(self, environment: dict[str, str]) -> None:
-        """Gives this process a rank's environment, as if the libraries had been imported in it."""
-        os.environ.clear()
-        os.environ.update({**environment, **self.written})
-        for name, rank_of in _KEEP_THE_RANK.items():
-            if name in sys.modules:
-                sys.modules[name].rank_zero_only.rank = rank_of(sys.modules[name])
+    def _import(self, step: Import) -> None:
+        is_done = step.module in sys.modules and not step.names
+        if is_done or step.module in self.left_out or not _is_installed_package(step.module):
+            return
+        try:
+            # A module that is missing is left for the program to meet, where the error is its own or is caught.
+            with self.ledger.step(), contextlib.suppress(ImportError):
+                __import__(step.module, fromlist=[name for name in step.names if name != "*"])
+        except (Exception, SystemExit) as error:
+            self.ledger.unfit.setdefault(step.module, f"raises {type(error).__name__}")
+        if cuda_has_started():
+            self.ledger.unfit.setdefault(step.module, "starts CUDA")
 
-
-@contextlib.contextmanager
-def _noting_reads(names: set[str]) -> Iterator[None]:
-    kind: Any = type(os.environ)
-    get = kind.__getitem__
-
-    def get_and_note(self: Any, name: Any) -> Any:
-        frame = sys._getframe(1)
-        is_copy = frame.f_code.co_name in ("__iter__", "copy", "update")  # Of the whole environment.
-        while frame.f_back is not None and frame.f_globals.get("__name__") in ("os", "collections.abc"):
-            frame = frame.f_back
-        if isinstance(name, str) and not is_copy and frame.f_globals.get("__name__") not in _KEEP_THE_RANK:
-            names.add(name)
-        return get(self, name)
-
-    kind.__getitem__ = get_and_note
-    try:
-        yield
-    finally:
-        kind.__getitem__ = get
-
-
-def _load(step: Import) -> None:
-    """A failure is left for the rank to meet, where it is the program's own, or is caught by it."""
-    with contextlib.suppress(ImportError):
-        __import__(step.module, fromlist=[name for name in step.names if name != "*"])
-        for name in step.names:
-            getattr(sys.modules[step.module], name, None)  # Transformers imports a class when it is first asked for.
-
-
-def _cuda_has_started() -> bool:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
-    except OSError:
-        return False
-    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)  # It fails until `cuInit` has run.
-
-
-def _check_fit(before: set[str]) -> None:
-    if trace.failure:
-        raise NeedsColdStartError(trace.failure)
-    if _cuda_has_started():
-        raise NeedsColdStartError("a library starts CUDA when it is imported")
-    if threading.active_count() > 1:
-        raise NeedsColdStartError("a library starts a thread when it is imported")
-    if "torch" in sys.modules and sys.modules["torch"].initial_seed() < 1 << 32:  # Its own seed has 53 random bits.
-        raise NeedsColdStartError("a library seeds torch when it is imported")
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        is_new = name not in before or (name == "sitecustomize" and "_run_hidden_sitecustomize" not in vars(module))
-        if is_new and isinstance(file, str) and os.path.isabs(file) and not _may_be_kept(name, file):
-            raise NeedsColdStartError(f"{file} is not part of an installed library, and would run only once")
-
-
-def _may_be_kept(name: str, file: str) -> bool:
-    # Debian's own sitecustomize is a link into /etc, and torch writes one module to a temporary folder.
-    return is_installed(file) or file.startswith("/etc/python") or name.startswith("_remote_module_")
-
-
-def preload(program: Program) -> Preloaded:
-    given, before = dict(os.environ), set(sys.modules)
-    read: set[str] = set()
-    own = {_NVML_CHECK}
-    steps = first_steps(program)
-    os.environ.setdefault(_NVML_CHECK, "1")
-    with _noting_reads(read):
+    def take(self, steps: Iterable[Step]) -> dict[str, str]:
+        """Gives the modules that make this process unfit to be forked, each with the reason."""
+        ledger = self.ledger
         for step in steps:
             if isinstance(step, Setting):
-                own.add(step.name)
-                os.environ[step.name] = os.environ.get(step.name, step.value) if step.is_default else step.value
-                continue
-            _load(step)
+                self._set(step)
+            elif not ledger.unfit:
+                self._import(step)
         for library, later in _LATER.items():
-            for name in later if library in sys.modules else ():
-                with contextlib.suppress(ImportError):
-                    import_module(name)
-    _check_fit(before)
-    written = {name: value for name, value in os.environ.items() if given.get(name) != value and name not in own}
-    return Preloaded({name: given.get(name) for name in read - _READ_AGAIN}, written)
+            for name in later if library in sys.modules and not ledger.unfit else ():
+                if name not in ledger.entries:
+                    self._import(Import(name))
+        if trace.failure:
+            raise NeedsColdStartError(trace.failure)
+        ledger.settle()
+        unfit = {name: f"importing {name} {deed}" for name, deed in ledger.unfit.items()}
+        for name, entry in ledger.entries.items():
+            if name in self.left_out:
+                unfit.setdefault(name, f"another library imports {name}")
+            elif not entry.is_alias and not is_library(name, entry.module):
+                unfit.setdefault(name, f"a library imports {name}, which is not installed")
+        return unfit
+
+    def without(self, unfit: dict[str, str]) -> dict[str, Any]:
+        """The plan for a new server: all that this one has, less these modules and those that import them."""
+        entries = self.ledger.entries
+        left_out = self.left_out | set(unfit)
+        while users := {name for name, entry in entries.items() if not entry.needs.isdisjoint(left_out)} - left_out:
+            left_out |= users
+        steps: list[Step] = []
+        settings: dict[str, str | None] = {}
+        for name, entry in entries.items():
+            is_outermost = entry.importer is None or entry.importer.name in left_out
+            if is_outermost and name not in left_out and entry.module is not ABSENT and not entry.is_alias:
+                steps += [Setting(*pair, False) for pair in entry.settings.items() - settings.items()]
+                steps.append(Import(name))
+                settings = entry.settings
+        return {"steps": list(map(asdict, steps)), "left_out": sorted(left_out), "reason": next(iter(unfit.values()))}
+
+
+def set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value

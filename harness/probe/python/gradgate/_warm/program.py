@@ -1,4 +1,4 @@
-"""What `python ARG…` would run, and which installed libraries it is sure to import, found without running it."""
+"""What `python ARG…` would run, and which installed libraries it is likely to import, found without running it."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
+from typing import Union
 
 from gradgate._imports import is_installed
 
 
 class NeedsColdStartError(Exception):
-    """A forked rank might not behave as a fresh one. The message is the reason."""
+    """A forked process might not behave as a fresh one. The message is the reason."""
 
 
 @dataclass(frozen=True)
@@ -49,22 +50,31 @@ class Import:
 
 @dataclass(frozen=True)
 class Setting:
-    """A constant that the program puts in the environment, which a library imported after it may read."""
+    """What the program puts in the environment, which a library imported after it may read."""
 
     name: str
-    value: str
+    value: str | None
     is_default: bool
+
+
+Step = Union[Import, Setting]
 
 
 _CHANGES_IMPORTS = ("environ.update", "environ.pop", "environ.setdefault", "putenv", "load_dotenv", "path.insert")
 
 
-def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Those that run whatever the arguments are. Importing more than the program does could change what it does."""
+def _statements(body: list[ast.stmt], functions: dict[str, list[ast.stmt]]) -> Iterator[ast.stmt]:
+    """Those that run whatever the arguments are, with those of the file's own functions where it first calls them."""
     for statement in body:
+        call = statement.value if isinstance(statement, (ast.Expr, ast.Assign)) else None
+        for node in ast.walk(call) if isinstance(call, ast.Call) else ():
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+                yield from _statements(functions.pop(node.func.id, []), functions)
+        if isinstance(statement, ast.FunctionDef):
+            functions[statement.name] = statement.body
         is_main = isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
         if is_main or isinstance(statement, (ast.Try, ast.With)):
-            yield from _statements(statement.body)  # type: ignore[attr-defined]
+            yield from _statements(statement.body, functions)  # type: ignore[attr-defined]
         else:
             yield statement
 
@@ -85,9 +95,9 @@ def _setting(statement: ast.stmt) -> Setting | None:
 class _Scan:
     """Follows the user's own modules in the order in which they would run."""
 
-    def __init__(self, own_package: str | None) -> None:
-        self.steps: list[Import | Setting] = []
-        self._own_package = own_package
+    def __init__(self, main: str | None) -> None:
+        self.steps: list[Step] = []
+        self._main = main
         self._seen: set[str] = set()
         self._changing_functions: set[str] = set()
         self._ended = False
@@ -109,7 +119,7 @@ class _Scan:
         self._seen.add(path)
         with open(path, "rb") as source:
             tree = ast.parse(source.read(), path)
-        for statement in _statements(tree.body):
+        for statement in _statements(tree.body, {}):
             if self._ended:
                 return
             if isinstance(statement, ast.Import):
@@ -133,7 +143,7 @@ class _Scan:
         if spec is None:
             return
         places = [spec.origin] if spec.has_location and spec.origin else list(spec.submodule_search_locations or ())
-        if top != self._own_package and all(map(is_installed, places)):
+        if name != self._main and all(map(is_installed, places)):
             self.steps.append(Import(name, names))
             return
         self._source(spec, top)
@@ -155,8 +165,8 @@ class _Scan:
             self.file(spec.origin, name if spec.submodule_search_locations is not None else name.rpartition(".")[0])
 
 
-def first_steps(program: Program) -> list[Import | Setting]:
-    scan = _Scan(program.module.partition(".")[0] if program.module else None)
+def first_steps(program: Program) -> list[Step]:
+    scan = _Scan(program.module)
     if program.module is not None:
         scan.module(program.module, ("__main__",))
     elif program.script is not None:

@@ -1,4 +1,4 @@
-"""Waits for the gate's requests, and forks a rank and its keeper for each."""
+"""Imports what the gate says, and forks a copy and its keeper for each interpreter that asks."""
 
 from __future__ import annotations
 
@@ -6,117 +6,126 @@ import contextlib
 import ctypes
 import gc
 import json
+import marshal
 import os
 import signal
 import socket
+import struct
 import sys
 import traceback
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from gradgate import _session
-from gradgate._warm import rank
-from gradgate._warm.preload import Preloaded, preload
-from gradgate._warm.program import NeedsColdStartError, Program
+from gradgate._warm import copy
+from gradgate._warm.fitness import is_library
+from gradgate._warm.preload import Preloaded, step_from
+from gradgate._warm.program import NeedsColdStartError, Program, Step, first_steps
 
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def _requests(gate: socket.socket) -> Iterator[tuple[dict[str, Any], int]]:
-    """Each request with its descriptor."""
+def _requests(gate: socket.socket, descriptors: list[int]) -> Iterator[dict[str, Any]]:
     text = b""
-    descriptors: list[int] = []
     while True:
-        try:
-            data, received, _, _ = socket.recv_fds(gate, 1 << 16, 1)
-        except ConnectionError:
-            return
+        data, received, _, _ = socket.recv_fds(gate, 1 << 16, 2)
         if not data:
             return
         text += data
         descriptors += received
         while b"\n" in text:
             line, _, text = text.partition(b"\n")
-            yield json.loads(line), descriptors.pop(0)
+            yield json.loads(line)
 
 
-def _become_rank(request: dict[str, Any], output: int, loaded: Preloaded) -> NoReturn:
-    os.setsid()
-    nothing = os.open(os.devnull, os.O_RDONLY)
-    for source, target in ((nothing, 0), (output, 1), (output, 2)):
-        os.dup2(source, target)
-    os.close(nothing)
-    os.close(output)
-    os.chdir(request["cwd"])
-    words, environment = request["args"], request["env"]
-    if stale := loaded.stale_variable(environment):
-        print(
-            f"gradgate: starting cold, since a library reads {stale} when it is imported", file=sys.stderr, flush=True
-        )
-        os.execve(sys.executable, [sys.executable, *words], environment)
-    loaded.enter(environment)
-    rank.run(words)
+def _inherit_from(stand_in: socket.socket) -> tuple[dict[str, Any], list[int]]:
+    stand_in.sendall(b"\n")
+    size, descriptors, _, _ = socket.recv_fds(stand_in, 8, 253)
+    with stand_in.makefile("rb") as rest:
+        return marshal.loads(rest.read(*struct.unpack("Q", size))), descriptors
 
 
-def _become_keeper(request: dict[str, Any], control: int, loaded: Preloaded) -> NoReturn:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+def _become_keeper(request: dict[str, Any], control: int, stand_in: socket.socket, loaded: Preloaded) -> NoReturn:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    reader, writer = os.pipe()
+    inheritance, descriptors = _inherit_from(stand_in)
     pid = os.fork()
     if pid == 0:
-        os.close(reader)
         os.close(control)
-        _become_rank(request, writer, loaded)
-    os.set_inheritable(reader, True)
+        stand_in.close()
+        copy.run(inheritance, descriptors, loaded, request["notes"])
+    for descriptor in descriptors:
+        os.close(descriptor)
     os.set_inheritable(control, True)
-    command = [*request["keeper"], "--control", str(control), "--output", str(reader), "--adopt", str(pid)]
+    stand_in.set_inheritable(True)
+    options = ["--control", str(control), "--stand-in", str(stand_in.fileno()), "--adopt", str(pid)]
     try:
-        os.execvp(command[0], command)
+        os.execv(request["keeper"][0], [*request["keeper"], *options])
     except OSError:
         os.kill(pid, signal.SIGKILL)
         raise
 
 
-def _prepare(words: list[str]) -> Preloaded:
-    if os.environ.get("GRADGATE_PDB"):
-        raise NeedsColdStartError("a rank runs under pdb")
-    program = Program.parse(words)
-    _session.watch_imports()  # Before any library binds a name to a function that the probe watches.
-    # Python put this server's folder first, where the program's own belongs.
-    first = len(program.folder())
-    sys.path[:first] = program.folder()
-    gc.disable()
-    loaded = preload(program)
-    for folder in program.folder():
-        sys.path.remove(folder)
-    gc.freeze()  # A rank's collections then leave the libraries' pages shared.
-    gc.enable()
-    return loaded
+def _reap() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+class _Server:
+    def __init__(self, words: list[str]) -> None:
+        self._words = words
+        self.loaded: Preloaded | None = None
+
+    def _begin(self, plan: dict[str, Any]) -> tuple[Preloaded, list[Step]]:
+        program = Program.parse(self._words)
+        custom = sys.modules.get("sitecustomize")
+        if custom and not hasattr(custom, "_run_hidden_sitecustomize") and not is_library("sitecustomize", custom):
+            raise NeedsColdStartError(f"{custom.__file__} is not part of an installed library, and would run only once")
+        _session.watch_imports()  # Before any library binds a name to a function that the probe watches.
+        sys.path[: len(program.folder())] = program.folder()  # In place of this server's own.
+        sys.argv[:] = [program.script or "-m"]
+        left_out = plan.get("left_out", [])
+        return Preloaded(left_out), [] if left_out else first_steps(program)
+
+    def prepare(self, plan: dict[str, Any]) -> dict[str, Any]:
+        gc.disable()
+        try:
+            self.loaded, steps = (self.loaded, []) if self.loaded else self._begin(plan)
+            unfit = self.loaded.take([*steps, *map(step_from, plan["steps"])])
+            return {"plan": self.loaded.without(unfit)} if unfit else {"ready": True}
+        except NeedsColdStartError as reason:
+            return {"reason": str(reason)}
+        except Exception as error:  # A cold process meets it again, as the program's own.
+            traceback.print_exc()
+            return {"reason": f"{type(error).__name__}: {error}"}
+        finally:
+            gc.freeze()  # A copy's collections then leave the libraries' pages shared.
+            gc.enable()
+            sys.stdout.flush()
+            sys.stderr.flush()
 
 
 def serve(name: str, words: list[str]) -> None:
-    loaded = None
-    try:
-        loaded = _prepare(words)
-        answer: dict[str, object] = {"ready": True}
-    except NeedsColdStartError as reason:
-        answer = {"ready": False, "reason": str(reason)}
-    except (Exception, SystemExit) as error:  # A cold rank meets it again, as the program's own.
-        answer = {"ready": False, "reason": f"{type(error).__name__}: {error}"}
-    sys.stdout.flush()
-    sys.stderr.flush()
+    server = _Server(words)
+    descriptors: list[int] = []
     gate = socket.socket(socket.AF_UNIX)
     with contextlib.suppress(ConnectionError):  # The gate has finished without this server.
         gate.connect("\0" + name)
-        gate.sendall(json.dumps(answer).encode() + b"\n")
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        for request, control in _requests(gate) if loaded else ():
-            if loaded is not None and os.fork() == 0:
-                try:
-                    gate.close()
-                    _become_keeper(request, control, loaded)
-                except BaseException:
-                    traceback.print_exc()
-                os._exit(1)
-            os.close(control)
+        for request in _requests(gate, descriptors):
+            _reap()
+            if "steps" in request:
+                gate.sendall(json.dumps(server.prepare(request)).encode() + b"\n")
+            elif "keeper" in request and server.loaded is not None:
+                stand_in, control = descriptors.pop(0), descriptors.pop(0)
+                if os.fork() == 0:
+                    try:
+                        gate.close()
+                        for descriptor in descriptors:
+                            os.close(descriptor)
+                        _become_keeper(request, control, socket.socket(fileno=stand_in), server.loaded)
+                    except BaseException:
+                        traceback.print_exc()
+                    os._exit(1)
+                os.close(stand_in)
+                os.close(control)
     os._exit(0)

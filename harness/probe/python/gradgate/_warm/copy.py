@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import atexit
 import builtins
+import contextlib
+import fcntl
 import gc
 import importlib
 import os
+import resource
 import runpy
 import signal
 import sys
 import threading
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from gradgate import _session
 from gradgate._exit import leave
 from gradgate._imports import is_installed
+from gradgate._warm.preload import Preloaded
 from gradgate._warm.program import Program
+from gradgate._warm.reserve import Reserve
 
 
 def _reseed() -> None:
@@ -34,7 +39,6 @@ def _execute(program: Program) -> None:
     vars(main).update(__builtins__=builtins, __annotations__={})
     if "__mp_main__" in sys.modules:
         sys.modules["__mp_main__"] = main
-    sys.argv[:] = [program.script or "-m", *program.arguments]
     if program.script is None:
         runpy._run_module_as_main(program.module)  # type: ignore[attr-defined]
         return
@@ -73,18 +77,47 @@ def _finalize_own_modules(inherited: set[str]) -> None:
     gc.collect()
 
 
-def run(words: list[str]) -> NoReturn:
-    program = Program.parse(words)
+def _take_descriptors(received: list[int], numbers: list[int]) -> None:
+    clear = max(numbers, default=2) + 1
+    moved = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, clear) for descriptor in received]
+    for descriptor in (0, 1, 2, *received):
+        os.close(descriptor)
+    for descriptor, number in zip(moved, numbers):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+
+
+def _inherit(inheritance: dict[str, Any], descriptors: list[int]) -> None:
+    os.setsid()
+    _take_descriptors(descriptors, inheritance["descriptors"])
+    os.chdir(inheritance["cwd"])
+    os.umask(inheritance["umask"])
+    os.environ.clear()
+    os.environ.update(inheritance["env"])
+    for limit, values in inheritance["limits"].items():
+        with contextlib.suppress(ValueError):  # Only root may raise a hard limit.
+            resource.setrlimit(limit, values)
+    for number in inheritance["ignored"]:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def run(inheritance: dict[str, Any], descriptors: list[int], loaded: Preloaded, notes: str) -> NoReturn:
+    _inherit(inheritance, descriptors)
+    program = Program.parse(inheritance["words"])
     if hasattr(sys, "orig_argv"):
-        sys.orig_argv[1:] = words
-    sys.path[:0] = program.folder()
+        sys.orig_argv[1:] = inheritance["words"]
+    sys.argv[:] = loaded.ledger.arguments[:] = [program.script or "-m", *program.arguments]
     inherited = set(sys.modules)
     importlib.invalidate_caches()
     _reseed()
+    reserve = Reserve(loaded, notes)
     if os.environ.get("GRADGATE_TRACE"):
         _session.start()
+    else:
+        _session.take_gpu()
     status = _status_of(program)
     threading._shutdown()  # type: ignore[attr-defined]
+    reserve.is_checking = False  # The exit handlers of modules that the program never imported run too.
     atexit._run_exitfuncs()
     _finalize_own_modules(inherited)
     if status < 0:

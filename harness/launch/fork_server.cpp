@@ -1,0 +1,153 @@
+#include "launch/fork_server.hpp"
+
+#include <fstream>
+
+#include "launch/process_tree.hpp"
+
+namespace gradgate {
+namespace {
+
+/// Each costs a round of imports. A server stops learning first, since new imports are what it stumbles over.
+constexpr int most_restarts_while_learning = 2;
+constexpr int most_restarts = 4;
+
+}  // namespace
+
+class ForkServer::Process {
+ public:
+  Process(const Spawn& command, const fs::path& scratch)
+      : prefix_(scratch / listener_.name()), python_({.log = prefix_ + ".log"}, as_server(command)) {}
+
+  bool running() {
+    python_.update();
+    return !python_.over() && (python_.pid == 0 || is_live(python_.pid));
+  }
+
+  /// Sends `request` unless an earlier one is still unanswered, and waits a moment for the answer.
+  std::optional<Json> prepare(const Json& request) {
+    wait_readable({channel_ ? channel_->descriptor() : listener_.descriptor(), python_.descriptor()}, asked ? 100 : 5);
+    if (!channel_) channel_ = listener_.accept();
+    if (channel_ && !asked) {
+      asked = channel_->send(request);
+      steps_sent += request.at("steps").size();
+    }
+    auto answer = channel_ ? channel_->receive() : std::nullopt;
+    if (answer) asked = false;
+    return answer;
+  }
+
+  std::optional<Copy> fork(const Channel& stand_in) {
+    auto [control, other_end] = Channel::pair();
+    const std::string notes = fmt::format("{}-{}.notes", prefix_, ++copies_);
+    const Json request{{"keeper", KeeperOptions{.log = "/dev/null"}.words()}, {"notes", notes}};
+    if (!channel_ || !channel_->send(Json::object(), stand_in.descriptor()) ||
+        !channel_->send(request, other_end.get()))
+      return std::nullopt;
+    return Copy{.kept = std::make_unique<Kept>(std::move(control)), .notes = notes};
+  }
+
+  bool asked = false;
+  bool has_served = false;
+  std::size_t steps_sent = 0;
+
+ private:
+  [[nodiscard]] Spawn as_server(Spawn spawn) const {
+    spawn.command.insert(spawn.command.begin() + 1, {"-m", "gradgate._warm", listener_.name()});
+    return spawn;
+  }
+
+  Listener listener_;
+  std::string prefix_;
+  Kept python_;
+  std::optional<Channel> channel_;
+  int copies_ = 0;
+};
+
+ForkServer::ForkServer(const Json& request, const Job& job)
+    : key(request.at("key")),
+      command_{.command = request.at("command").get<std::vector<std::string>>(),
+               .cwd = request.at("cwd").get<std::string>(),
+               .env = request.at("env").get<Environment>()},
+      scratch_(job.scratch),
+      patience_(std::max(job.deadlines.timeout, 300.0)) {
+  for (const auto& module : job.invocation.preload) steps_.push_back({{"module", module}});
+}
+
+std::shared_ptr<ForkServer::Process> ForkServer::ready(const std::stop_token& stop) {
+  for (const auto start = Clock::now(); !stop.stop_requested();) {
+    std::unique_lock lock(mutex_);
+    if (refusal_) return nullptr;
+    // One that has served was fit, and has since been killed or stopped.
+    if (!process_ || (process_->has_served && !process_->running()))
+      process_ = std::make_shared<Process>(command_, scratch_);
+    auto process = process_;
+    if (process->has_served && !process->asked && process->steps_sent == steps_.size()) return process;
+    const Json request{{"steps", Json(steps_.begin() + static_cast<std::ptrdiff_t>(process->steps_sent), steps_.end())},
+                       {"left_out", left_out_}};
+    lock.unlock();
+
+    const auto answer = process->prepare(request);
+    if (!answer) {
+      if ((!process->has_served && !process->running()) || seconds_since(start) > patience_) refuse("");
+    } else if (answer->contains("plan")) {
+      start_again(process, answer->at("plan"));
+    } else if (answer->contains("reason")) {
+      refuse(answer->at("reason").get<std::string>());
+    } else {
+      process->has_served = true;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<ForkServer::Copy> ForkServer::fork(const Channel& stand_in, const std::stop_token& stop) {
+  std::unique_lock turn(importing_, std::defer_lock);
+  while (!turn.try_lock_for(std::chrono::milliseconds(50))) {
+    if (stop.stop_requested()) return std::nullopt;
+  }
+  auto process = ready(stop);
+  auto copy = process ? process->fork(stand_in) : std::nullopt;
+  if (copy) copy->origin = std::move(process);
+  return copy;
+}
+
+void ForkServer::start_again(const std::shared_ptr<Process>& unfit, const Json& plan) {
+  const std::scoped_lock lock(mutex_);
+  if (process_ != unfit) return;  // Another of its copies has said so first.
+  process_.reset();
+  steps_ = plan.at("steps");
+  left_out_ = plan.at("left_out");
+  learnt_.clear();
+  if (++restarts_ > most_restarts) refusal_ = plan.at("reason").get<std::string>();
+}
+
+std::optional<std::string> ForkServer::learn_from(const Copy& copy) {
+  std::optional<std::string> reason;
+  std::ifstream notes(copy.notes);
+  for (std::string line; std::getline(notes, line);) {
+    const Json note = Json::parse(line, nullptr, false);
+    if (note.contains("plan")) {
+      start_again(copy.origin, note["plan"]);
+      reason = note["plan"].at("reason").get<std::string>();
+    } else if (note.contains("steps")) {
+      const std::scoped_lock lock(mutex_);
+      if (process_ != copy.origin || restarts_ > most_restarts_while_learning || !learnt_.insert(line).second) continue;
+      steps_.insert(steps_.end(), note["steps"].begin(), note["steps"].end());
+    }
+  }
+  fs::remove(copy.notes);
+  return reason;
+}
+
+void ForkServer::refuse(const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  if (!refusal_) refusal_ = reason;
+  process_.reset();
+}
+
+std::string ForkServer::refusal() {
+  const std::scoped_lock lock(mutex_);
+  return refusal_.value_or("");
+}
+
+}  // namespace gradgate

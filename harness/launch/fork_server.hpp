@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <stop_token>
+#include <string>
+
+#include "launch/job.hpp"
+#include "launch/keeper.hpp"
+
+namespace gradgate {
+
+/// An interpreter that has done one Python program's imports, and forks copies of itself: see docs/warm-start.md.
+/// It learns what more to import from those copies, and is started again with less when an import proves unfit.
+class ForkServer {
+ public:
+  class Process;
+
+  /// A forked interpreter. Destroying it ends it.
+  struct Copy {
+    std::shared_ptr<Process> origin;  ///< It must outlive its copies, which descend from it.
+    std::unique_ptr<Kept> kept;
+    fs::path notes;
+  };
+
+  /// `request` is that of the first interpreter that asked for this server.
+  ForkServer(const Json& request, const Job& job);
+
+  /// Waits for the imports, and has a copy take over from the interpreter at `stand_in`. Nothing if it must run cold.
+  std::optional<Copy> fork(const Channel& stand_in, const std::stop_token& stop);
+
+  /// Takes in a copy's notes. If it gave up, because it would not have run as a cold one does, this says why.
+  std::optional<std::string> learn_from(const Copy& copy);
+
+  /// From now on it forks nothing.
+  void refuse(const std::string& reason);
+
+  /// Empty unless it forks nothing, for a reason that a user could do something about.
+  std::string refusal();
+
+  const Json key;
+  std::atomic<bool> proven = false;  ///< A run that it served has finished.
+
+ private:
+  std::shared_ptr<Process> ready(const std::stop_token& stop);
+  void start_again(const std::shared_ptr<Process>& unfit, const Json& plan);
+
+  Spawn command_;
+  fs::path scratch_;
+  double patience_;
+  std::timed_mutex importing_;
+  std::mutex mutex_;  ///< For all that follows.
+  std::shared_ptr<Process> process_;
+  Json steps_ = Json::array();
+  Json left_out_ = Json::array();
+  std::set<std::string> learnt_;
+  int restarts_ = 0;
+  std::optional<std::string> refusal_;
+};
+
+}  // namespace gradgate

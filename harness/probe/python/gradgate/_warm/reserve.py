@@ -1,0 +1,137 @@
+"""Keeps the server's modules out of a forked program's sight until it imports them, and learns what else it imports."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+from dataclasses import asdict
+from typing import Any
+
+from gradgate._imports import notify_imported
+from gradgate._warm.checks import KEEP_THE_RANK, Checks, accesses_of
+from gradgate._warm.fitness import is_library
+from gradgate._warm.ledger import Entry, as_machinery, machinery
+from gradgate._warm.namespaces import ABSENT, Namespace, attributes, definer
+from gradgate._warm.preload import Preloaded, set_variable
+from gradgate._warm.program import Import, Setting, Step
+
+_START_AGAIN = 75  # The gate reads the reason in the notes, and never takes this for the program's own status.
+
+
+class _Imports(threading.local):
+    def __init__(self) -> None:
+        self.open: list[list[Step]] = []  # For each import that is running, the libraries that it has imported.
+
+
+class Reserve:
+    def __init__(self, loaded: Preloaded, notes: str) -> None:
+        self.is_checking = True
+        self._loaded, self._notes = loaded, notes
+        self._hidden = dict(loaded.ledger.entries)
+        self._bindings: dict[str, list[tuple[Namespace, str, Any]]] = {}
+        self._checks = Checks(loaded)
+        self._imports = _Imports()
+        self._lock = threading.RLock()
+        self._hide()
+        load = machinery._find_and_load
+
+        def find_and_load(name: str, import_: Any) -> Any:
+            if name in self._hidden and name not in sys.modules and self._hidden[name].module is not ABSENT:
+                self._hand_out(name)
+            if name in sys.modules:
+                return load(name, import_)
+            before = self._begin_import()
+            try:
+                return load(name, import_)
+            finally:
+                self._end_import(name, before)
+
+        machinery._find_and_load = as_machinery(find_and_load)
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.RLock()))
+
+    def _unbind(self, owner: str, place: Namespace, name: str) -> None:
+        self._bindings.setdefault(owner, []).append((place, name, place.live[name]))
+        place.put(name, ABSENT)
+
+    def _hide(self) -> None:
+        entries = self._hidden
+        places = {place.module: place for place in self._loaded.ledger.first_namespaces if place.holder is None}
+        places.update((name, entry.namespaces[0]) for name, entry in entries.items() if entry.namespaces)
+        for name, entry in reversed(entries.items()):
+            sys.modules.pop(name, None)
+            for patch in reversed(entry.patches):
+                patch.place.put(patch.key, patch.old)
+            parent, _, child = name.rpartition(".")
+            if entry.namespaces and parent in places and places[parent].live.get(child) is entry.module:
+                self._unbind(name, places[parent], child)
+            for key in places[name].live.keys() - entry.own_names if entry.own_names and name in places else ():
+                source = definer(places[name].live[key])
+                if source is not None and source != name and source in entries:
+                    self._unbind(source, places[name], key)
+
+    def _closure(self, name: str) -> list[Entry]:
+        """A module and the hidden ones that it imports, in the server's order."""
+        found, waiting = {name}, [name]
+        while waiting:
+            new = (self._hidden[waiting.pop()].needs & self._hidden.keys()) - found
+            waiting += new
+            found |= new
+        return [entry for name, entry in self._hidden.items() if name in found]
+
+    def _hand_out(self, name: str) -> None:
+        with self._lock:
+            if name not in self._hidden:
+                return
+            entries = self._closure(name)
+            is_checking, self.is_checking = self.is_checking, False  # The checks may import too.
+            objections = self._checks.objections(entries) if is_checking else {}
+            if objections:
+                self._note({"plan": self._loaded.without(objections)})
+                os._exit(_START_AGAIN)
+            self.is_checking = is_checking
+            entries = [entry for entry in entries if self._hidden.pop(entry.name, None)]
+            self._checks.arrived(entries)
+            self._restore(entries)
+        for entry in entries:
+            if entry.module is not ABSENT:
+                notify_imported(entry.name)
+
+    def _restore(self, entries: list[Entry]) -> None:
+        for access, _ in accesses_of(entries):
+            if access.is_write:
+                set_variable(access.name, access.value)
+                self._checks.expected.pop(access.name, None)
+                if access.value is not None:
+                    self._checks.expected[access.name] = access.value
+        for entry in entries:
+            if entry.module is not ABSENT:
+                sys.modules.setdefault(entry.name, entry.module)
+            for place, key, value in self._bindings.pop(entry.name, ()):
+                place.put(key, value)
+            for patch in entry.patches:
+                patch.place.put(patch.key, patch.new)
+        for name, rank_of in KEEP_THE_RANK.items():
+            if any(entry.name == name for entry in entries):
+                sys.modules[name].rank_zero_only.rank = rank_of(sys.modules[name])
+
+    def _begin_import(self) -> list[Step]:
+        is_outermost = not self._imports.open
+        self._imports.open.append([])
+        return [Setting(*pair, False) for pair in self._checks.own_settings().items()] if is_outermost else []
+
+    def _end_import(self, name: str, settings: list[Step]) -> None:
+        steps = self._imports.open.pop()
+        module = sys.modules.get(name)
+        if attributes(module).get("__spec__") and name not in self._loaded.left_out and is_library(name, module):
+            steps = [Import(name)]
+        if self._imports.open:
+            self._imports.open[-1] += steps
+        elif steps:
+            self._note({"steps": list(map(asdict, settings + steps))})
+
+    def _note(self, note: dict[str, Any]) -> None:
+        descriptor = os.open(self._notes, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        os.write(descriptor, json.dumps(note).encode() + b"\n")
+        os.close(descriptor)
