@@ -34,6 +34,12 @@ void add_divergence(const CellReport& cell, Lines& lines) {
   }
 }
 
+void add_pins(const CellReport& cell, Lines& lines) {
+  const auto look = std::ranges::find(cell.looks, true, &LookReport::decisive);
+  if (look == cell.looks.end() || look->pins.empty()) return;
+  lines.push_back(fmt::format("seen with {} made the same in both runs", pins_text(look->pins)));
+}
+
 std::string position_text(const RankReport& rank) {
   std::string text = rank.last_step > 0 ? fmt::format("after step {}", rank.last_step) : "before its first step";
   if (const auto& last = rank.last_collective) {
@@ -96,14 +102,11 @@ void add_stacks(const CellReport& cell, Lines& lines) {
   }
 }
 
-/// The rank that the explanation blames; else one that failed by itself; else any that said something.
+/// The rank that the diagnosis blames; else any that said something.
 const RankReport* telling_rank(const CellReport& cell) {
-  const auto blamed = cell.explanation.find("rank ");
   const auto weight = [&](const RankReport& rank) {
     if (rank.log_tail.empty()) return 0;
-    const auto name = fmt::format("rank {} ", rank.rank);
-    if (blamed != std::string::npos && cell.explanation.compare(blamed, name.size(), name) == 0) return 3;
-    return rank.ending == "exit 0" || rank.ending == "ended by the gate" ? 1 : 2;
+    return cell.diagnosis && cell.diagnosis->rank == rank.rank ? 2 : 1;
   };
   const auto rank = std::ranges::max_element(cell.ranks, {}, weight);
   return rank == cell.ranks.end() || rank->log_tail.empty() ? nullptr : &*rank;
@@ -124,6 +127,7 @@ std::vector<std::string> evidence_lines(const CellReport& cell) {
   constexpr std::size_t most_positions = 8;
   Lines lines;
   add_divergence(cell, lines);
+  add_pins(cell, lines);
   const bool stopped = cell.verdict == Verdict::hang || cell.verdict == Verdict::crash;
   if (stopped) {
     const auto positions = alike_ranks(cell, position_text);

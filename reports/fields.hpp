@@ -86,6 +86,32 @@ inline constexpr auto of<Confirmation> = std::tuple{
 };
 
 template <>
+inline constexpr auto of<Diagnosis> = std::tuple{
+    Field{"pattern", &Diagnosis::pattern}, Field{"clues", &Diagnosis::clues},
+    Field{"step", &Diagnosis::step},       Field{"metric", &Diagnosis::metric, Kind::word},
+    Field{"ratio", &Diagnosis::ratio},     Field{"ratio_names", &Diagnosis::ratio_names, Kind::word},
+    Field{"tensors", &Diagnosis::tensors}, Field{"tensors_in_all", &Diagnosis::tensors_in_all},
+    Field{"rank", &Diagnosis::rank},       Field{"at_resume", &Diagnosis::at_resume},
+    Field{"subject", &Diagnosis::subject}, Field{"figures", &Diagnosis::figures},
+    Field{"words", &Diagnosis::words},
+};
+
+template <>
+inline constexpr auto of<LookReport> = std::tuple{
+    Field{"kind", &LookReport::kind},
+    Field{"pins", &LookReport::pins},
+    Field{"verdict", &LookReport::verdict},
+    Field{"decisive", &LookReport::decisive},
+};
+
+template <>
+inline constexpr auto of<Coverage> = std::tuple{
+    Field{"gradient_error", &Coverage::gradient_error},
+    Field{"left_out", &Coverage::left_out},
+    Field{"followed", &Coverage::followed, Kind::word},
+};
+
+template <>
 inline constexpr auto of<CellReport> = std::tuple{
     Field{"id", &CellReport::id},
     Field{"scenario", &CellReport::scenario},
@@ -99,6 +125,9 @@ inline constexpr auto of<CellReport> = std::tuple{
     Field{"first_divergence", &CellReport::first_divergence},
     Field{"pattern", &CellReport::pattern, Kind::word},
     Field{"explanation", &CellReport::explanation},
+    Field{"diagnosis", &CellReport::diagnosis},
+    Field{"looks", &CellReport::looks},
+    Field{"coverage", &CellReport::coverage},
     Field{"warnings", &CellReport::warnings},
     Field{"notes", &CellReport::notes},
     Field{"confirmation", &CellReport::confirmation},
@@ -119,6 +148,7 @@ inline constexpr auto of<Finding> = std::tuple{
     Field{"explanation", &Finding::explanation},
     Field{"condition", &Finding::condition},
     Field{"cells", &Finding::cells},
+    Field{"diagnosis", &Finding::diagnosis},
 };
 
 template <>

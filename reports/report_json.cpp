@@ -92,6 +92,8 @@ void decode(const Json& json, T& value) {
     value = number_from_json(json);
   } else if constexpr (std::is_same_v<T, Pattern>) {
     value = parse_enum<T>(json.get<std::string>()).value_or(Pattern::unknown);  // A later release may have more.
+  } else if constexpr (std::is_same_v<T, Clue> || std::is_same_v<T, Look::Kind>) {
+    value = parse_enum<T>(json.get<std::string>()).value_or(T{});
   } else if constexpr (NamedEnum<T>) {
     const auto known = parse_enum<T>(json.get<std::string>());
     const char* kind = std::is_same_v<T, Verdict> ? "a verdict" : "one of its words";

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <tuple>
 
 #include "common/text.hpp"
+#include "reports/wording.hpp"
 
 namespace gradgate {
 namespace {
@@ -16,6 +18,35 @@ bool expects(const CellReport& cell, Verdict verdict) { return std::ranges::coun
 
 bool is_failed_control(const CellReport& cell) {
   return !cell.as_expected && cell.verdict != Verdict::skipped && !expects(cell, Verdict::pass);
+}
+
+/// What these passes could not have seen.
+std::string limits_text(const std::vector<const CellReport*>& passes) {
+  constexpr std::size_t most_named = 6;
+  std::optional<double> error;
+  std::set<Pin> pins;
+  std::vector<std::string> left_out;
+  std::set<std::string> followed;
+  for (const CellReport* cell : passes) {
+    error = std::max(error, cell->coverage.gradient_error);
+    followed.insert(cell->coverage.followed.begin(), cell->coverage.followed.end());
+    for (const auto& look : cell->looks) {
+      if (look.decisive) pins.insert(look.pins.begin(), look.pins.end());
+    }
+    for (const auto& part : cell->coverage.left_out) {
+      if (std::ranges::count(left_out, part) == 0) left_out.push_back(part);
+    }
+  }
+  if (left_out.size() > most_named) {
+    left_out[most_named - 1] = fmt::format("and {} more in the report", left_out.size() - most_named + 1);
+    left_out.resize(most_named);
+  }
+  std::string text;
+  if (error) text += fmt::format(" A gradient error of {} would have been caught.", percent_text(*error));
+  if (!pins.empty()) text += fmt::format(" The gate pinned {}.", pins_text({pins.begin(), pins.end()}));
+  if (!left_out.empty()) text += fmt::format(" Left out: {}.", fmt::join(left_out, "; "));
+  if (!followed.empty()) text += fmt::format(" Not compared, as the reference follows: {}.", fmt::join(followed, ", "));
+  return text;
 }
 
 }  // namespace
@@ -55,11 +86,11 @@ std::string shortfall_text(const Report& report) {
 
 std::string coverage_text(const Report& report) {
   std::map<std::string_view, std::size_t> cells_with;
-  std::size_t passed = 0;
+  std::vector<const CellReport*> passes;
   const std::pair<const std::string, MetricReport>* closest = nullptr;
   for (const auto& cell : report.cells) {
     if (standing_of(cell, report.strict) != Standing::passed) continue;
-    ++passed;
+    passes.push_back(&cell);
     for (const auto& [name, metric] : cell.metrics) {
       if (metric.status == Status::pass) ++cells_with[name];
     }
@@ -71,10 +102,18 @@ std::string coverage_text(const Report& report) {
   std::vector<std::string> names;
   names.reserve(cells_with.size());
   for (const auto& [name, count] : cells_with) {
-    names.push_back(count == passed ? std::string(name) : fmt::format("{} (in {})", name, count));
+    names.push_back(count == passes.size() ? std::string(name) : fmt::format("{} (in {})", name, count));
   }
-  return fmt::format("The passes rest on {}{}. The closest was {}, at {} of its threshold.", fmt::join(names, ", "),
-                     names.size() == 1 ? " alone" : "", closest->first, share_text(closest->second.threshold_used));
+  return fmt::format("The passes rest on {}{}. The closest was {}, at {} of its threshold.{}", fmt::join(names, ", "),
+                     names.size() == 1 ? " alone" : "", closest->first, share_text(closest->second.threshold_used),
+                     limits_text(passes));
+}
+
+std::string pins_text(const std::vector<Pin>& pins) {
+  std::string text;
+  for (const Pin& pin : pins)
+    text += (text.empty() ? "" : &pin == &pins.back() ? " and " : ", ") + std::string(name_of(pin));
+  return text;
 }
 
 std::string outcome_text(const CellReport& cell) {

@@ -18,6 +18,9 @@ std::string shortfall_text(const Report& report);
 /// What the cells that passed were compared on, and how near the closest came to failing; empty if none passed.
 std::string coverage_text(const Report& report);
 
+/// "weights, samples and noise"
+std::string pins_text(const std::vector<Pin>& pins);
+
 /// The verdict as a person should take it: "pass", "caught (mismatch)", "pass, expected mismatch".
 std::string outcome_text(const CellReport& cell);
 

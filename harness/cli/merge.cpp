@@ -6,8 +6,8 @@
 
 #include "command.hpp"
 #include "common/error.hpp"
-#include "explain/findings.hpp"
 #include "reports/outputs.hpp"
+#include "run/cell_report.hpp"
 #include "run/output_folder.hpp"
 
 namespace gradgate::cli {
@@ -31,7 +31,7 @@ int merge_reports(const MergeOptions& options) {
     shards.push_back({.name = path, .folder = folder, .report = read_report(path)});
   }
   Report report = merge_shards(std::move(shards), options.out);
-  report.findings = find_causes(report);
+  conclude_report(report);
   const OutputFolder out(options.out, "gradgate-out");  // Only now: a refused merge leaves the folder as it was.
   write_outputs(report, out.path());
   announce(report, out.path());

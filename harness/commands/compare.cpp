@@ -10,7 +10,6 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "explain/findings.hpp"
 #include "logs/names.hpp"
 #include "logs/read_log.hpp"
 #include "model/metrics.hpp"
@@ -168,7 +167,7 @@ Report compare_runs(const CompareRequest& request) {
   Evidence evidence{.candidate = &runs.back()};
   for (std::size_t i = 0; i + 1 < runs.size(); ++i) evidence.references.push_back(&runs[i]);
 
-  CellReport cell = assess(evidence, criteria, Json::object()).cell;
+  CellReport cell = report_cell({evidence, judge(evidence, criteria)}, criteria);
   cell.id = cell.scenario = "compare";
   cell.repro = compare_command_line(request);
   describe_runs(request, runs, cell);
@@ -179,8 +178,7 @@ Report compare_runs(const CompareRequest& request) {
                 .thresholds = request.thresholds};
   report.scenarios.push_back({.name = cell.scenario, .cells = {cell.id}});
   report.cells.push_back(std::move(cell));
-  report.findings = find_causes(report);
-  settle(report);
+  conclude_report(report);
   return report;
 }
 

@@ -88,65 +88,80 @@ Suspect first_to_fail(const Run& run) {
   return first == suspects.end() ? Suspect{.rank = -1} : *first;
 }
 
-Explanation explain_crash(const Run& run) {
+Diagnosis explain_crash(const Run& run) {
   const Suspect first = first_to_fail(run);
-  std::string text = first.rank < 0 ? "the launcher failed" : fmt::format("rank {} failed", first.rank);
+  Diagnosis crash{.pattern = Pattern::crash,
+                  .clues = {first.rank < 0 ? Clue::launcher_failed : Clue::rank_failed},
+                  .rank = std::max(first.rank, 0),
+                  .subject = first.error.empty() ? describe(first.ending) : first.error,
+                  .words = {{"ending", describe(first.ending)}, {"message", first.error}}};
+  // One error names other sizes and ranks in each layout.
+  std::erase_if(crash.subject, [](char letter) { return letter >= '0' && letter <= '9'; });
   const bool had_peers =
       run.trace.ranks.size() > 1 || std::ranges::count(run.outcome.processes, 1, &ProcessEnd::rank) > 0;
-  if (first.rank >= 0 && had_peers) text += " first";
+  if (first.rank >= 0 && had_peers) crash.clues.push_back(Clue::before_the_others);
   if (const RankTrace* rank = run.trace.rank(first.rank)) {
-    text += rank->ended ? ", after its last step" : fmt::format(", in step {}", rank->last_step + 1);
+    crash.clues.push_back(rank->ended ? Clue::after_last_step : Clue::in_step);
+    crash.step = rank->last_step + 1;
   }
-  if (first.ending.kind != Ending::Kind::unknown) text += fmt::format(" ({})", describe(first.ending));
+  if (first.ending.kind != Ending::Kind::unknown) crash.clues.push_back(Clue::with_ending);
   if (!first.error.empty())
-    text += (first.ending.kind == Ending::Kind::signal ? "; its last words: " : ": ") + first.error;
+    crash.clues.push_back(first.ending.kind == Ending::Kind::signal ? Clue::with_last_words : Clue::with_error);
+
   // Ranks that wait for one that died say nothing new, but a rank that lost a healthy peer was alone in its call.
   const auto disagreement = first_disagreement(run.trace);
-  if (!disagreement || !(disagreement->conflicting || first.echo)) return {Pattern::crash, text};
-  return {Pattern::collective_mismatch, fmt::format("{}. Then {}", describe_disagreement(*disagreement), text)};
+  if (!disagreement || !(disagreement->conflicting || first.echo)) return crash;
+  crash.pattern = Pattern::collective_mismatch;
+  crash.subject.clear();
+  crash.clues.insert(crash.clues.begin(), Clue::ranks_part_then);
+  crash.words["disagreement"] = describe_disagreement(*disagreement);
+  return crash;
 }
 
-Explanation explain_hang(const Run& run, std::int64_t steps_due) {
+Diagnosis explain_slow_exit(const Outcome& outcome) {
+  std::vector<int> lingering;
+  for (const auto& process : outcome.processes) {
+    if (process.rank >= 0 && process.ending == ended_by_gate) lingering.push_back(process.rank);
+  }
+  return {.pattern = Pattern::slow_exit,
+          .clues = {Clue::lingers},
+          .figures = {{"limit", outcome.limit}},
+          .words = {{"who", lingering.empty() ? "it" : name_ranks(lingering)}}};
+}
+
+Diagnosis explain_hang(const Run& run, std::int64_t steps_due) {
   const Outcome& outcome = run.outcome;
   const auto disagreement = first_disagreement(run.trace);
   const bool trained = steps_due > 0 && run.trace.last_step() >= steps_due;
-  if (outcome.kind == Outcome::Kind::slow_exit || (trained && !disagreement)) {
-    std::vector<int> lingering;
-    for (const auto& process : outcome.processes) {
-      if (process.rank >= 0 && process.ending == ended_by_gate) lingering.push_back(process.rank);
-    }
-    return {Pattern::slow_exit,
-            fmt::format("the training finished its last step, but {} had not left when the limit of {:g} s "
-                        "passed. Look at the teardown: a barrier, a thread or a child that does not end",
-                        lingering.empty() ? "it" : name_ranks(lingering), outcome.limit)};
-  }
+  if (outcome.kind == Outcome::Kind::slow_exit || (trained && !disagreement)) return explain_slow_exit(outcome);
+
   const bool stalled = outcome.kind == Outcome::Kind::stall;
-  std::string text = stalled ? fmt::format("no rank made progress for {:g} s", outcome.limit)
-                             : fmt::format("it was still running when `timeout` passed, after {:g} s", outcome.limit);
-  if (!run.trace.ranks.empty()) text += fmt::format(", in step {}", run.trace.last_step() + 1);
+  Diagnosis hang{.clues = {stalled ? Clue::no_progress : Clue::timed_out},
+                 .step = run.trace.last_step() + 1,
+                 .figures = {{"limit", outcome.limit}}};
+  if (!run.trace.ranks.empty()) hang.clues.push_back(Clue::in_step);
+  if (disagreement) hang.words["disagreement"] = describe_disagreement(*disagreement);
+  const auto ends_with = [&](Pattern pattern, Clue advice) {
+    hang.pattern = pattern;
+    hang.clues.push_back(advice);
+    return hang;
+  };
   for (const auto& [number, step] : run.trace.steps) {
     if (!disagreement || step.skipping_ranks == 0 || std::cmp_equal(step.skipping_ranks, run.trace.ranks.size()))
       continue;
-    return {Pattern::collective_mismatch,
-            fmt::format("{}: {}. Only {} of {} ranks skipped update {}: share the overflow flag between them", text,
-                        describe_disagreement(*disagreement), step.skipping_ranks, run.trace.ranks.size(), number)};
+    hang.figures.insert(
+        {{"skipping", step.skipping_ranks}, {"ranks", run.trace.ranks.size()}, {"skipped_step", number}});
+    return ends_with(Pattern::collective_mismatch, Clue::overflow_not_shared);
   }
-  if (disagreement && disagreement->conflicting) {
-    return {Pattern::collective_mismatch,
-            fmt::format("{}: {}. Every rank must enter the same collectives in the same order", text,
-                        describe_disagreement(*disagreement))};
-  }
-  if (disagreement && stalled) {
-    return {Pattern::collective_mismatch, fmt::format("{}: {}. Look at what keeps the others from that call", text,
-                                                      describe_disagreement(*disagreement))};
-  }
-  if (stalled) return {Pattern::stall, text + ". The ranks agree on their collectives, so look at their stacks"};
-  return {Pattern::timeout, text + ". If it is only slow, raise `timeout`"};
+  if (disagreement && disagreement->conflicting)
+    return ends_with(Pattern::collective_mismatch, Clue::other_collectives);
+  if (disagreement && stalled) return ends_with(Pattern::collective_mismatch, Clue::ranks_held_up);
+  return stalled ? ends_with(Pattern::stall, Clue::look_at_stacks) : ends_with(Pattern::timeout, Clue::raise_timeout);
 }
 
 }  // namespace
 
-Explanation explain_failure(const Run& run, std::int64_t steps_due) {
+Diagnosis explain_failure(const Run& run, std::int64_t steps_due) {
   return run.outcome.hung() ? explain_hang(run, steps_due) : explain_crash(run);
 }
 

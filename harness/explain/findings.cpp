@@ -1,91 +1,82 @@
 #include "explain/findings.hpp"
 
 #include <algorithm>
-#include <cctype>
+#include <functional>
+#include <tuple>
 
-#include "common/text.hpp"
 #include "explain/condition.hpp"
 #include "explain/ratios.hpp"
 
 namespace gradgate {
 namespace {
 
-/// Cells with one cause, while they are being gathered.
-struct Cause {
-  std::vector<const CellReport*> cells;
-  std::vector<std::string> ratio_names;  ///< Those that fit every cell.
-};
+using Cells = std::vector<const CellReport*>;
 
-/// The ratio that a cell's explanation names, in terms of its layout.
-std::vector<std::string> named_ratio(const CellReport& cell) {
-  if (!cell.first_divergence || !cell.first_divergence->ratio) return {};
-  auto names = ratio_names(*cell.first_divergence->ratio, cell.params);
-  if (names.empty() || !contains(cell.explanation, times(names, 0))) return {};
-  return names;
+/// What cells with one cause have in common, but for their ratio.
+auto kind_of_cause(const CellReport& cell) {
+  const Diagnosis diagnosis = cell.diagnosis.value_or(Diagnosis{});
+  // A fault that is there from the start is not one that sets in later.
+  const bool late = cell.verdict == Verdict::mismatch && diagnosis.step > 1 && diagnosis.ratio;
+  return std::tuple(cell.verdict, cell.pattern, cell.as_expected, cell.expected_why, diagnosis.subject,
+                    diagnosis.ratio_names.empty(), late);
 }
 
-/// An explanation without its numbers, which differ between cells of one cause.
-std::string wording_of(const CellReport& cell) {
-  std::string words = cell.explanation;
-  std::erase_if(words, [](char letter) { return std::isdigit(static_cast<unsigned char>(letter)) != 0; });
-  return words;
+bool fits(const std::string& name, const CellReport* cell) {
+  return ratio_fits(name, cell->diagnosis->ratio.value_or(1), cell->params);
 }
 
-bool joins(Cause& cause, const CellReport& cell) {
-  const CellReport& first = *cause.cells.front();
-  if (first.verdict != cell.verdict || first.pattern != cell.pattern || first.as_expected != cell.as_expected ||
-      first.expected_why != cell.expected_why) {
-    return false;
+/// Takes from `cells` the most that one expression explains, and gives every expression that explains those.
+std::pair<Cells, std::vector<std::string>> take_one_ratio(Cells& cells) {
+  std::vector<std::string> names;
+  for (const CellReport* cell : cells) {
+    if (!cell->diagnosis) continue;
+    std::ranges::copy_if(cell->diagnosis->ratio_names, std::back_inserter(names),
+                         [&](const auto& name) { return std::ranges::count(names, name) == 0 && fits(name, cell); });
   }
-  const bool by_wording =
-      cell.verdict == Verdict::crash || cell.verdict == Verdict::inconclusive || cell.pattern == Pattern::some_tensors;
-  if (by_wording && cell.pattern != Pattern::collective_mismatch && wording_of(first) != wording_of(cell) &&
-      split(wording_of(first), ':').back() != split(wording_of(cell), ':').back()) {
-    return false;
-  }
-  std::vector<std::string> shared = named_ratio(cell);
-  if (shared.empty() != cause.ratio_names.empty()) return false;
-  std::erase_if(shared, [&](const std::string& name) { return std::ranges::count(cause.ratio_names, name) == 0; });
-  if (shared.empty() && !cause.ratio_names.empty()) return false;
-  cause.ratio_names = std::move(shared);
-  cause.cells.push_back(&cell);
-  return true;
+  if (names.empty()) return {std::exchange(cells, {}), {}};
+  const std::string best = std::ranges::max(
+      names, {}, [&](const auto& name) { return std::ranges::count_if(cells, std::bind_front(fits, name)); });
+  Cells taken;
+  std::ranges::copy_if(cells, std::back_inserter(taken), std::bind_front(fits, best));
+  std::erase_if(cells, std::bind_front(fits, best));
+  std::erase_if(names, [&](const auto& name) { return !std::ranges::all_of(taken, std::bind_front(fits, name)); });
+  return {taken, names};
 }
 
-/// The first cell's explanation, with what the other cells have settled about its ratio.
-std::string shared_explanation(const Cause& cause) {
-  const CellReport& first = *cause.cells.front();
-  std::string text = first.explanation;
-  if (cause.ratio_names.empty()) return text;
-  const std::string own = times(named_ratio(first), 0);
-  return text.replace(text.find(own), own.size(), times(cause.ratio_names, 0));
+Finding finding_of(const ScenarioReport& scenario, const Cells& cells, const std::vector<const Json*>& green) {
+  const CellReport& first = *cells.front();
+  Finding finding{scenario.name, first.verdict, first.as_expected, first.pattern, first.explanation};
+  finding.diagnosis = first.diagnosis;
+  std::vector<const Json*> red;
+  for (const CellReport* cell : cells) {
+    finding.cells.push_back(cell->id);
+    red.push_back(&cell->params);
+  }
+  const std::string condition = first.verdict == Verdict::pass ? "" : separating_condition(scenario.axes, red, green);
+  if (!condition.empty()) {
+    finding.condition =
+        (first.verdict == Verdict::inconclusive ? "cannot be judged exactly when " : "fails exactly when ") + condition;
+  }
+  return finding;
 }
 
 void add_findings(const Report& report, const ScenarioReport& scenario, std::vector<Finding>& findings) {
-  std::vector<Cause> causes;
+  std::vector<Cells> kinds;
   std::vector<const Json*> green;
   for (const auto& cell : report.cells) {
     if (cell.scenario != scenario.name || cell.verdict == Verdict::skipped) continue;
     if (cell.verdict == Verdict::pass) green.push_back(&cell.params);
     if (cell.verdict == Verdict::pass && cell.as_expected) continue;
-    if (std::ranges::none_of(causes, [&](Cause& cause) { return joins(cause, cell); }))
-      causes.push_back({{&cell}, named_ratio(cell)});
+    const auto kind =
+        std::ranges::find(kinds, kind_of_cause(cell), [](const Cells& cells) { return kind_of_cause(*cells.front()); });
+    (kind == kinds.end() ? kinds.emplace_back() : *kind).push_back(&cell);
   }
-  for (const auto& cause : causes) {
-    const CellReport& first = *cause.cells.front();
-    Finding finding{scenario.name, first.verdict, first.as_expected, first.pattern, shared_explanation(cause)};
-    std::vector<const Json*> red;
-    for (const CellReport* cell : cause.cells) {
-      finding.cells.push_back(cell->id);
-      red.push_back(&cell->params);
+  for (Cells& cells : kinds) {
+    while (!cells.empty()) {
+      auto [cause, names] = take_one_ratio(cells);
+      Finding& finding = findings.emplace_back(finding_of(scenario, cause, green));
+      if (finding.diagnosis) finding.diagnosis->ratio_names = std::move(names);
     }
-    const std::string condition = first.verdict == Verdict::pass ? "" : separating_condition(scenario.axes, red, green);
-    if (!condition.empty()) {
-      finding.condition =
-          (first.verdict == Verdict::inconclusive ? "cannot be judged exactly when " : "fails exactly when ") +
-          condition;
-    }
-    findings.push_back(std::move(finding));
   }
 }
 

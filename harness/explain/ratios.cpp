@@ -1,8 +1,7 @@
 #include "explain/ratios.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -11,14 +10,14 @@
 namespace gradgate {
 namespace {
 
+using Sizes = std::vector<std::pair<std::string, double>>;
+
 double axis_size(const Json& params, const char* name) {
   return params.contains(name) && params[name].is_number() ? params[name].get<double>() : 1;
 }
 
-}  // namespace
-
-std::vector<std::string> ratio_names(double ratio, const Json& params, double tolerance) {
-  using Sizes = std::vector<std::pair<std::string, double>>;
+/// The layout's sizes and their roots, and then its products, which are rarer.
+std::array<Sizes, 2> expressions_in(const Json& params) {
   const double world = axis_size(params, "world_size");
   const double accumulation = axis_size(params, "accumulation");
   Sizes axes{{"accumulation", accumulation}};
@@ -33,32 +32,38 @@ std::vector<std::string> ratio_names(double ratio, const Json& params, double to
   if (data != world && data > 1) axes.emplace_back("world_size", world);
 
   Sizes roots;
-  Sizes squares;
+  Sizes products{{"(" + data_name + "·accumulation)", data * accumulation}};
   for (const auto& [name, size] : axes) {
     roots.emplace_back("√" + name, std::sqrt(size));
-    squares.emplace_back(name + "²", size * size);
+    products.emplace_back(name + "²", size * size);
   }
-  if (data > 1 && accumulation > 1)
-    squares.insert(squares.begin(), {"(" + data_name + "·accumulation)", data * accumulation});
   axes.insert(axes.end(), roots.begin(), roots.end());
+  return {axes, products};
+}
 
-  // Products are rare, so they are named only when nothing simpler fits.
+std::vector<std::string> names_among(const Sizes& sizes, double ratio) {
+  constexpr double tolerance = 0.01;
   std::vector<std::string> names;
-  for (const Sizes* tier : {&axes, &squares}) {
-    for (const auto& [name, size] : *tier) {
-      if (size <= 1) continue;
-      if (std::abs(ratio / size - 1) <= tolerance) names.push_back(name);
-      if (std::abs(ratio * size - 1) <= tolerance) names.push_back("1/" + name);
-    }
-    if (!names.empty()) break;
+  for (const auto& [name, size] : sizes) {
+    if (size <= 1) continue;
+    if (std::abs(ratio / size - 1) <= tolerance) names.push_back(name);
+    if (std::abs(ratio * size - 1) <= tolerance) names.push_back("1/" + name);
   }
   return names;
 }
 
-std::string times(const std::vector<std::string>& names, double ratio) {
-  if (names.empty()) return fmt::format("{:.{}g} ×", ratio, std::abs(ratio - 1) < 0.01 ? 7 : 4);
-  return names.size() == 1 ? names.front() + " ×"
-                           : fmt::format("({}, which are equal here) ×", fmt::join(names, " or "));
+}  // namespace
+
+std::vector<std::string> ratio_names(double ratio, const Json& params) {
+  const auto [simple, products] = expressions_in(params);
+  const auto names = names_among(simple, ratio);
+  return names.empty() ? names_among(products, ratio) : names;
+}
+
+bool ratio_fits(const std::string& name, double ratio, const Json& params) {
+  return std::ranges::any_of(expressions_in(params), [&](const Sizes& sizes) {
+    return std::ranges::count(names_among(sizes, ratio), name) > 0;
+  });
 }
 
 }  // namespace gradgate

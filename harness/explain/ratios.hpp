@@ -7,10 +7,11 @@
 
 namespace gradgate {
 
-/// The expressions in a cell's layout that equal `ratio`, such as "1/world_size". Several where axes are equal.
-std::vector<std::string> ratio_names(double ratio, const Json& params, double tolerance = 0.01);
+/// The simplest expressions in a cell's layout that equal `ratio`, such as "1/world_size". Several where axes are
+/// equal.
+std::vector<std::string> ratio_names(double ratio, const Json& params);
 
-/// "1/world_size ×", "0.37 ×", or "(world_size or accumulation) ×" while the names cannot be told apart.
-std::string times(const std::vector<std::string>& names, double ratio);
+/// Whether `name`, which another cell's ratio has, equals this one too.
+bool ratio_fits(const std::string& name, double ratio, const Json& params);
 
 }  // namespace gradgate

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -29,72 +27,61 @@ bool creeps(const MetricReport& report, std::int64_t step) {
   return gradual && grows_on && crossings >= 10;
 }
 
-std::optional<Explanation> logged_scale(const Symptoms& symptoms) {
+/// Whether this metric was compared, and agrees at every step.
+bool holds(const Judgement& judgement, const char* metric) {
+  return judgement.metrics.contains(metric) && judgement.metrics.at(metric).status == Status::pass;
+}
+
+std::optional<Diagnosis> logged_scale(const Symptoms& symptoms) {
   const auto loss = symptoms.judgement.ratio(metric::loss, symptoms.step);
   const auto norm = symptoms.judgement.ratio(metric::grad_norm, symptoms.step);
   const auto far = [](std::optional<double> ratio) { return ratio && std::abs(*ratio - 1) > 0.05; };
   const auto named = [&](std::optional<double> ratio) {
     return ratio && !ratio_names(*ratio, symptoms.params).empty();
   };
-  if (symptoms.bad(metric::loss) && loss && symptoms.good(metric::gradients)) {
-    return Explanation{Pattern::logged_loss,
-                       fmt::format("the gradients are right, but the logged loss is {} {}. Look at how it is "
-                                   "reduced over ranks and micro-batches before it is logged",
-                                   symptoms.times_reference(*loss), symptoms.since())};
+
+  if (symptoms.bad(metric::loss) && loss && holds(symptoms.judgement, metric::gradients)) {
+    return symptoms.diagnose(Pattern::logged_loss, {Clue::gradients_are_right, Clue::logged_loss_scaled}, loss);
   }
   if (symptoms.judgement.metrics.contains(metric::gradients)) return std::nullopt;
   if (loss && norm && far(loss) && std::abs(*loss / *norm - 1) < 0.01) {
-    return Explanation{Pattern::loss_and_gradients_scaled,
-                       fmt::format("the loss and the gradient norm are {} {}. Look for a division "
-                                   "of the loss that is made twice or not at all",
-                                   symptoms.times_reference(*loss), symptoms.since())};
+    return symptoms.diagnose(Pattern::loss_and_gradients_scaled, {Clue::loss_and_norm_scaled}, loss);
   }
   if (norm && symptoms.good(metric::loss) && far(norm)) {
-    return Explanation{
-        named(norm) ? Pattern::gradients_scaled : Pattern::grad_norm,
-        fmt::format("the loss is right, but the gradient norm is {} {}. A log cannot tell whether the gradients "
-                    "or only their norm are wrong",
-                    symptoms.times_reference(*norm), symptoms.since())};
+    return symptoms.diagnose(named(norm) ? Pattern::gradients_scaled : Pattern::grad_norm,
+                             {Clue::loss_is_right, Clue::logged_norm_scaled}, norm);
   }
-  if (loss && !norm && symptoms.bad(metric::loss) && named(loss)) {
-    return Explanation{Pattern::logged_loss,
-                       fmt::format("the loss is {} {}. Its log cannot tell whether the gradients are scaled too",
-                                   symptoms.times_reference(*loss), symptoms.since())};
-  }
+  if (loss && !norm && symptoms.bad(metric::loss) && named(loss))
+    return symptoms.diagnose(Pattern::logged_loss, {Clue::loss_scaled_in_log}, loss);
   return std::nullopt;
+}
+
+/// A number that the script reports, and that no weight depends on.
+Diagnosis wrong_result(const Symptoms& symptoms, Pattern pattern, Clue clue) {
+  const Judgement& judgement = symptoms.judgement;
+  Diagnosis diagnosis = symptoms.diagnose(pattern, {clue}, judgement.first_divergence->ratio);
+  diagnosis.subject = diagnosis.metric;
+  if (holds(judgement, metric::gradients) && holds(judgement, metric::parameters)) {
+    diagnosis.clues.insert(diagnosis.clues.begin(), Clue::training_is_right);
+  }
+  return diagnosis;
 }
 
 }  // namespace
 
-std::optional<Explanation> scalar_pattern(const Symptoms& symptoms) {
-  const Divergence first = symptoms.judgement.first_divergence.value_or(Divergence{});
-  if (first.metric == step_count_metric) {
-    return Explanation{Pattern::steps,
-                       fmt::format("the runs take different steps: {}. Look for a run that stops early, and for "
-                                   "steps counted in micro-batches",
-                                   symptoms.judgement.missing_steps)};
-  }
-  if (first.metric == metric::tokens_seen && first.ratio) {
-    return Explanation{Pattern::tokens_seen,
-                       fmt::format("the training is right, but `tokens_seen` is {} {}. Look at whether it counts "
-                                   "padding, and whether it is summed over the ranks once",
-                                   symptoms.times_reference(*first.ratio), symptoms.since())};
-  }
+std::optional<Diagnosis> scalar_pattern(const Symptoms& symptoms) {
+  const Divergence& first = symptoms.judgement.first_divergence.value();
+  if (first.metric == metric::tokens_seen && first.ratio)
+    return wrong_result(symptoms, Pattern::tokens_seen, Clue::tokens_seen_scaled);
   if (creeps(symptoms.judgement.metrics.at(first.metric), first.step)) {
-    return Explanation{Pattern::drift,
-                       fmt::format("`{}` agrees until step {} and then drifts away gradually, as round-off does in a "
-                                   "long run; a bug in the split shows at once. Compare fewer steps, smooth them, or "
-                                   "give several references as a band",
-                                   first.metric, first.step - 1),
-                       true};
+    Diagnosis diagnosis = symptoms.diagnose(Pattern::drift, {Clue::drifts});
+    diagnosis.figures["last_good_step"] = static_cast<double>(first.step - 1);
+    return diagnosis;
   }
-  if (first.metric == metric::eval_loss && first.ratio) {
-    return Explanation{
-        Pattern::eval_loss,
-        fmt::format("the training is right, but the evaluation loss is {} at step {}. Look for a "
-                    "training factor applied in evaluation, and for rows repeated to fill the last batch",
-                    symptoms.times_reference(*first.ratio), first.step)};
-  }
+  if (first.metric == metric::eval_loss && first.ratio)
+    return wrong_result(symptoms, Pattern::eval_loss, Clue::eval_loss_scaled);
+  if (first.ratio && metric::define(first.metric).name.empty())
+    return wrong_result(symptoms, Pattern::own_metric, Clue::own_metric_scaled);
   return logged_scale(symptoms);
 }
 

@@ -27,22 +27,25 @@ struct Symptoms {
   [[nodiscard]] double error(const char* metric, std::int64_t at) const;
   [[nodiscard]] double threshold(const char* metric, std::int64_t at) const;
 
-  /// "from step 3", with a word on the resume if that is where it starts.
-  [[nodiscard]] std::string since() const;
   [[nodiscard]] bool at_resume() const;
 
-  /// "1/world_size × the reference"
-  [[nodiscard]] std::string times_reference(double ratio) const;
+  /// A diagnosis of the first divergence.
+  [[nodiscard]] Diagnosis diagnose(Pattern pattern, std::vector<Clue> clues, std::optional<double> ratio = {}) const;
+
+  /// The same for some of `total` tensors. Where they are not all, they tell this cause from others.
+  [[nodiscard]] Diagnosis diagnose(Pattern pattern, std::vector<Clue> clues, std::vector<std::string> tensors,
+                                   std::size_t total) const;
 };
 
-/// "`embed.weight`", or "5 of 28 tensors, all norms (`a`, `b`, …)".
-std::string name_tensors(const std::vector<std::string>& names, std::size_t total);
+/// A proof of the judge's, with what the layout adds to it.
+Diagnosis in_context(const Symptoms& symptoms, Diagnosis proof);
 
 /// Each pattern gives nothing where it does not fit.
-std::optional<Explanation> input_pattern(const Symptoms& symptoms);
-std::optional<Explanation> weights_pattern(const Symptoms& symptoms);
-std::optional<Explanation> gradient_pattern(const Symptoms& symptoms);
-std::optional<Explanation> update_pattern(const Symptoms& symptoms);
-std::optional<Explanation> scalar_pattern(const Symptoms& symptoms);
+std::optional<Diagnosis> proven_pattern(const Symptoms& symptoms);
+std::optional<Diagnosis> input_pattern(const Symptoms& symptoms);
+std::optional<Diagnosis> weights_pattern(const Symptoms& symptoms);
+std::optional<Diagnosis> gradient_pattern(const Symptoms& symptoms);
+std::optional<Diagnosis> update_pattern(const Symptoms& symptoms);
+std::optional<Diagnosis> scalar_pattern(const Symptoms& symptoms);
 
 }  // namespace gradgate

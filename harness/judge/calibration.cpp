@@ -20,21 +20,25 @@ double typical_entry(Sketch difference) {
   return difference.values[difference.values.size() / 2];
 }
 
-std::string unrepeatable_part(const Trace& reference, const Trace& nudged, double nudge) {
+std::map<Pin, std::string> unrepeatable_part(const Trace& reference, const Trace& nudged, double nudge) {
+  std::map<Pin, std::string> parts;
   for (const auto& [name, tensor] : step_of(reference, 0).parameters) {
     const double moved = typical_entry(tensor.sketch.minus(tensor_of(step_of(nudged, 0).parameters, name).sketch));
     if (moved > 8 * std::max(nudge, least_drift(tensor.dtype)) * tensor.norm) {
-      return fmt::format("its initial weights differ from run to run, `{}` among them. Seed the model", name);
+      parts[Pin::weights] =
+          fmt::format("its initial weights differ from run to run, `{}` among them. Seed the model", name);
+      break;
     }
   }
   for (const auto& [number, step] : reference.steps) {
     const auto& samples = step_of(nudged, number).samples;
     if (!samples.empty() && samples != step.samples) {
-      return fmt::format("it trains on other samples from run to run, from step {}. Seed the data and its order",
-                         number);
+      parts[Pin::samples] =
+          fmt::format("it trains on other samples from run to run, from step {}. Seed the data and its order", number);
+      break;
     }
   }
-  return {};
+  return parts;
 }
 
 void calibrate_tensors(const Trace& reference, const Trace& nudged, Calibration& calibration) {

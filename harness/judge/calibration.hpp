@@ -30,7 +30,7 @@ struct Calibration {
   std::map<std::string, Drift> gradients;
   std::map<std::string, Drift> parameters;  ///< Of the change since step 0; absolute.
   Drift all_gradients;
-  std::string unrepeatable;  ///< What differed between the two runs that a nudge cannot change.
+  std::map<Pin, std::string> unrepeatable;  ///< What differed between the two runs that a nudge cannot change.
 };
 
 /// Nothing if `nudged` did not finish, or did not apply the nudge.

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "judge/align.hpp"
+#include "model/expectation.hpp"
 #include "model/log.hpp"
+#include "model/look.hpp"
 #include "model/outcome.hpp"
 #include "model/trace.hpp"
 #include "model/vocabulary.hpp"
@@ -27,7 +30,9 @@ struct Evidence {
   std::vector<const Run*> references;  ///< At least one. Several give a band for the scalars.
   const Run* candidate = nullptr;
   const Calibration* calibration = nullptr;
+  Look look;  ///< How these runs were made.
 
+  [[nodiscard]] bool pinned(Pin pin) const { return look.steering.pins.contains(pin); }
   [[nodiscard]] const Run& reference() const { return *references.front(); }
 };
 
@@ -42,10 +47,21 @@ struct Criteria {
   int world_size = 0;        ///< The processes that the candidate was given; 0 if unknown.
   int data_parallel = 0;
   std::optional<std::int64_t> steps_due;
+  Json params = Json::object();  ///< The candidate's; empty for stored runs.
+  Json reference_params = Json::object();
+  bool fixed_batch = false;    ///< Each rank's batch has one size in every layout.
+  bool knows_batches = false;  ///< The user named the function that makes them.
+  bool can_rerun = false;      ///< The judge may ask for further looks.
+  PinChoice pin;
+  Expectation expectation;
 
   [[nodiscard]] Threshold threshold(const std::string& metric) const {
     const auto found = thresholds.find(metric);
     return found == thresholds.end() ? Threshold{} : found->second;
+  }
+  /// Whether the user asked for this metric by name, so that nothing excuses it.
+  [[nodiscard]] bool insists_on(const std::string& metric) const {
+    return threshold(metric).kind == Threshold::Kind::fixed || std::ranges::count(require, metric) > 0;
   }
   [[nodiscard]] bool is_off(const std::string& metric) const { return threshold(metric).kind == Threshold::Kind::off; }
 };

@@ -8,9 +8,15 @@
 
 #include "common/text.hpp"
 #include "judge/calibration.hpp"
+#include "judge/coverage.hpp"
 #include "judge/defaults.hpp"
-#include "judge/exact.hpp"
+#include "judge/divergence.hpp"
+#include "judge/layout_effect.hpp"
+#include "judge/noise.hpp"
 #include "judge/obstacles.hpp"
+#include "judge/pin_checks.hpp"
+#include "judge/replicas.hpp"
+#include "judge/rows.hpp"
 #include "judge/scalars.hpp"
 #include "judge/tally.hpp"
 #include "judge/tensor_math.hpp"
@@ -21,11 +27,6 @@ namespace gradgate {
 namespace {
 
 constexpr std::int64_t no_last_step = std::numeric_limits<std::int64_t>::max();
-
-int causal_position(const std::string& name, std::int64_t step) {
-  if (step == 0) return name == metric::replicas ? 0 : 1;
-  return metric::define(name).order;
-}
 
 /// The last step that can be compared. A loss scaler may overflow in one layout only, through no fault.
 std::int64_t last_comparable_step(const Evidence& evidence, Judgement& judgement) {
@@ -71,19 +72,14 @@ void compare_traces(const Evidence& evidence, const Criteria& criteria, std::int
   if (steps.empty()) return;
   judge_tensors(evidence, criteria, steps, judgement);
   if (!criteria.is_off(metric::samples)) judge_samples(evidence, criteria, steps, judgement);
-}
-
-bool agrees_through(const Judgement& judgement, const char* name, std::int64_t step) {
-  const auto found = judgement.metrics.find(name);
-  return found != judgement.metrics.end() && found->second.steps_compared > 0 &&
-         found->second.first_bad_step.value_or(no_last_step) > step;
+  judge_noise(evidence, steps, judgement);
 }
 
 /// Whether the candidate is one multiple of the reference, at every step at which the gradients agree.
 bool has_constant_ratio(const MetricReport& loss, const Judgement& judgement) {
   const double ratio = loss.candidate.front() / loss.reference.front();
   std::size_t steps = 0;
-  for (; steps < loss.steps.size() && agrees_through(judgement, metric::gradients, loss.steps[steps]); ++steps) {
+  for (; steps < loss.steps.size() && judgement.agrees_through(metric::gradients, loss.steps[steps]); ++steps) {
     const double error = std::abs(loss.candidate[steps] / loss.reference[steps] - ratio);
     if (error > 2 * loss.thresholds[steps] * std::max(1.0, ratio)) return false;
   }
@@ -100,10 +96,9 @@ void excuse_bookkeeping(const Evidence& evidence, const Criteria& criteria, Judg
     if (found == judgement.metrics.end() || found->second.status != Status::mismatch) continue;
     MetricReport& report = found->second;
     const auto step = report.first_bad_step.value_or(0);
-    if (criteria.threshold(name).kind == Threshold::Kind::fixed || std::ranges::count(criteria.require, name) > 0)
-      continue;
-    if (!agrees_through(judgement, metric::gradients, step)) continue;
-    if (judgement.metrics.contains(metric::parameters) && !agrees_through(judgement, metric::parameters, step - 1))
+    if (criteria.insists_on(name) || std::ranges::count(judgement.proofs, name, &Diagnosis::metric) > 0) continue;
+    if (!judgement.agrees_through(metric::gradients, step)) continue;
+    if (judgement.metrics.contains(metric::parameters) && !judgement.agrees_through(metric::parameters, step - 1))
       continue;
     const bool logged = has_scalar(*evidence.candidate, metric::loss);
     if (name == metric::loss && logged && has_constant_ratio(report, judgement)) continue;
@@ -129,25 +124,6 @@ void excuse_bookkeeping(const Evidence& evidence, const Criteria& criteria, Judg
   }
 }
 
-std::optional<Divergence> find_first_divergence(const Judgement& judgement) {
-  std::optional<Divergence> first;
-  const auto position = [](const Divergence& at) { return std::pair(at.step, causal_position(at.metric, at.step)); };
-  for (const auto& [name, report] : judgement.metrics) {
-    if (!failed(report)) continue;
-    Divergence found{.step = report.first_bad_step.value_or(0), .metric = name};
-    if (first && position(*first) <= position(found)) continue;
-    if (metric::define(name).form != metric::Form::count) found.ratio = judgement.ratio(name, found.step);
-    if (const auto bad = judgement.bad_tensors.find(name); bad != judgement.bad_tensors.end() && !bad->second.empty()) {
-      found.tensor = bad->second.front();
-    }
-    first = std::move(found);
-  }
-  if (judgement.first_missing_step && (!first || *judgement.first_missing_step < first->step)) {
-    first = Divergence{.step = *judgement.first_missing_step, .metric = step_count_metric};
-  }
-  return first;
-}
-
 /// Why a difference that was found cannot be laid at the split's door.
 std::optional<Obstacle> doubt_about(const Divergence& first, const Evidence& evidence, const Criteria& criteria,
                                     const Judgement& judgement) {
@@ -157,27 +133,30 @@ std::optional<Obstacle> doubt_about(const Divergence& first, const Evidence& evi
                                 "Seed everything, and turn on deterministic algorithms",
                                 first.metric, first.step)};
   }
-  const bool exact = first.step == 0 || first.metric == step_count_metric ||
-                     judgement.diverges_first(metric::replicas) ||
-                     judgement.metrics.at(first.metric).threshold_source == ThresholdSource::exact;
-  return exact ? std::nullopt : layout_dependent_layers(evidence);
+  if (auto trouble = pin_trouble(evidence, judgement)) return trouble;
+  const bool exact = first.step == 0 || metric::define(first.metric).exact;
+  return exact ? std::nullopt : layout_dependent_noise(evidence);
 }
 
 void conclude(const Evidence& evidence, const Criteria& criteria, Judgement& judgement) {
   const auto& first = judgement.first_divergence = find_first_divergence(judgement);
   if (!first) {
     // Masks that differ from run to run show as noise, and have a better remedy.
-    const auto layers = layout_dependent_layers(evidence);
+    const auto layers = layout_dependent_noise(evidence);
     if (layers && !judgement.obstacles.empty() && judgement.obstacles.front().pattern == Pattern::noise)
       judgement.obstacles.front() = *layers;
     judgement.verdict = judgement.obstacles.empty() ? Verdict::pass : Verdict::inconclusive;
   } else if (std::ranges::any_of(judgement.metrics,
                                  [](const auto& entry) { return entry.second.status == Status::nonfinite; })) {
     judgement.verdict = Verdict::nonfinite;
-  } else if (const auto doubt = doubt_about(*first, evidence, criteria, judgement)) {
-    judgement.obstacles = {*doubt};
   } else {
-    judgement.verdict = Verdict::mismatch;
+    const auto doubt = doubt_about(*first, evidence, criteria, judgement);
+    // Other rows or other noise hide the gradients, but not what must hold whatever they are.
+    const bool hidden = doubt || starts_apart(evidence) || has_other_rows(evidence, criteria, judgement);
+    const auto proven = hidden && criteria.split ? find_proven_divergence(judgement) : std::nullopt;
+    if (proven) judgement.first_divergence = proven;
+    if (doubt && !proven) judgement.obstacles = {*doubt};
+    judgement.verdict = doubt && !proven ? Verdict::inconclusive : Verdict::mismatch;
   }
 }
 
@@ -208,6 +187,19 @@ bool Judgement::diverges_first(const std::string& metric) const {
          found->second.first_bad_step == first_divergence->step;
 }
 
+bool Judgement::agrees_through(const std::string& metric, std::int64_t step) const {
+  const auto found = metrics.find(metric);
+  return found != metrics.end() && found->second.steps_compared > 0 &&
+         found->second.first_bad_step.value_or(no_last_step) > step;
+}
+
+const Diagnosis* Judgement::leading_proof() const {
+  const auto found = std::ranges::find_if(proofs, [&](const Diagnosis& proof) {
+    return first_divergence && proof.step == first_divergence->step && proof.metric == first_divergence->metric;
+  });
+  return found == proofs.end() ? nullptr : &*found;
+}
+
 std::optional<double> Judgement::ratio(const std::string& metric, std::int64_t step) const {
   const auto found = metrics.find(metric);
   return found == metrics.end() ? std::nullopt : ratio_at(found->second, step);
@@ -231,7 +223,7 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
       if (rank.skip) return ends(Verdict::skipped, Obstacle{Pattern::none, *rank.skip});
     }
   }
-  if (auto trouble = reference_trouble(evidence)) return ends(Verdict::inconclusive, std::move(trouble));
+  if (auto trouble = reference_trouble(evidence, criteria)) return ends(Verdict::inconclusive, std::move(trouble));
   if (auto trouble = recording_trouble(candidate, "candidate")) return ends(Verdict::inconclusive, std::move(trouble));
   const bool finished = candidate.outcome.kind == Outcome::Kind::finished;
   if (auto trouble = group_trouble(candidate.trace, criteria); trouble && finished) {
@@ -243,6 +235,7 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
   compare_traces(evidence, criteria, last_step, judgement);
   judge_scalars(evidence, criteria, last_step, judgement);
   excuse_bookkeeping(evidence, criteria, judgement);
+  excuse_other_evaluation(evidence, criteria, judgement);
   if (!finished) {
     // What was compared before the end is kept, as it may show what led there.
     judgement.first_missing_step.reset();
@@ -250,6 +243,8 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
     return ends(candidate.outcome.hung() ? Verdict::hang : Verdict::crash, std::nullopt);
   }
   check_coverage(evidence, criteria, judgement);
+  check_layout(evidence, criteria, judgement);
+  describe_coverage(evidence, criteria, judgement);
   conclude(evidence, criteria, judgement);
   return judgement;
 }

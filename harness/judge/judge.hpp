@@ -13,7 +13,8 @@ namespace gradgate {
 /// Something that keeps a comparison from reaching a verdict.
 struct Obstacle {
   Pattern pattern = Pattern::none;
-  std::string reason;  ///< With the remedy.
+  std::string reason;   ///< With the remedy.
+  std::string subject;  ///< Tells two obstacles of one pattern apart.
 };
 
 struct Judgement {
@@ -26,11 +27,20 @@ struct Judgement {
   std::optional<std::int64_t> first_missing_step;               ///< Where one run ends before the other.
   std::string missing_steps;                                    ///< The same in words.
   std::vector<Obstacle> obstacles;                              ///< The first one explains an inconclusive verdict.
+  std::vector<Diagnosis> proofs;  ///< Faults that need no threshold, and so come with their cause.
+  Coverage coverage;
+  std::optional<Confirmation> confirmation;
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
 
   /// Whether this metric is beyond its threshold at the first divergence.
   [[nodiscard]] bool diverges_first(const std::string& metric) const;
+
+  /// Whether this metric was compared, and is within its threshold up to and at this step.
+  [[nodiscard]] bool agrees_through(const std::string& metric, std::int64_t step) const;
+
+  /// The proof of the first divergence, if it has one.
+  [[nodiscard]] const Diagnosis* leading_proof() const;
 
   /// Candidate / reference, if the metric has both at this step.
   [[nodiscard]] std::optional<double> ratio(const std::string& metric, std::int64_t step) const;
@@ -39,6 +49,10 @@ struct Judgement {
 /// The name in `first_divergence` when it is the number of steps that differs.
 inline constexpr const char* step_count_metric = "steps";
 
+/// The same when one model trains in evaluation mode.
+inline constexpr const char* mode_metric = "mode";
+
+/// The verdict of one look. `decide` in judge/inquiry.hpp says whether it stands.
 Judgement judge(const Evidence& evidence, const Criteria& criteria);
 
 }  // namespace gradgate

@@ -74,7 +74,8 @@ void check_steps_due(const Criteria& criteria, Judgement& judgement) {
 
 std::optional<Obstacle> recording_trouble(const Run& run, const std::string& role) {
   if (run.outcome.kind == Outcome::Kind::broken) {
-    return Obstacle{Pattern::gate_trouble, fmt::format("the {} could not be run: {}", role, run.outcome.problem)};
+    return Obstacle{Pattern::gate_trouble, fmt::format("the {} could not be run: {}", role, run.outcome.problem),
+                    run.outcome.problem};
   }
   if (run.outcome.kind == Outcome::Kind::interrupted)
     return Obstacle{Pattern::interrupted, "the " + role + " was interrupted"};
@@ -83,18 +84,35 @@ std::optional<Obstacle> recording_trouble(const Run& run, const std::string& rol
     return Obstacle{Pattern::probe_failed,
                     fmt::format("gradgate's probe failed in rank {} of the {}, which says nothing about the "
                                 "training. To gate it through its log, set `probe: false`. The error: {}",
-                                rank.rank, role, trim(*rank.probe_error))};
+                                rank.rank, role, trim(*rank.probe_error)),
+                    *rank.probe_error};
   }
   if (run.unreadable.empty() || run.outcome.kind != Outcome::Kind::finished) return std::nullopt;
   return Obstacle{Pattern::unreadable, fmt::format("the {}'s record cannot be read: {}", role, run.unreadable)};
 }
 
-std::optional<Obstacle> reference_trouble(const Evidence& evidence) {
+bool left_without_training(const Run& run) {
+  return run.outcome.kind == Outcome::Kind::finished && run.trace.last_step() == 0 && run.log.series.empty() &&
+         std::ranges::all_of(run.trace.ranks, [](const RankTrace& rank) { return rank.scalars.empty(); });
+}
+
+std::optional<Obstacle> reference_trouble(const Evidence& evidence, const Criteria& criteria) {
   if (auto trouble = recording_trouble(evidence.reference(), "reference")) return trouble;
   if (evidence.reference().outcome.kind != Outcome::Kind::finished)
     return Obstacle{Pattern::reference_failed, "the reference failed"};
-  if (evidence.calibration == nullptr || evidence.calibration->unrepeatable.empty()) return std::nullopt;
-  return Obstacle{Pattern::unrepeatable, "the reference does not repeat: " + evidence.calibration->unrepeatable};
+  if (criteria.can_rerun && left_without_training(evidence.reference())) {
+    return Obstacle{
+        Pattern::no_training,
+        "the reference left before its first step, so nothing was compared. The end of its log may say why: "
+        "a missing argument, no data, or a checkpoint that says the work is done. If it trains without "
+        "PyTorch, print lines such as `step 3 loss 1.23`, or name its log under `subject.logs`"};
+  }
+  if (evidence.calibration == nullptr) return std::nullopt;
+  for (const auto& [pin, how] : evidence.calibration->unrepeatable) {
+    if (pin == Pin::samples && criteria.is_off(metric::samples)) continue;
+    return Obstacle{Pattern::unrepeatable, "the reference does not repeat: " + how, std::string(name_of(pin))};
+  }
+  return std::nullopt;
 }
 
 std::optional<Obstacle> group_trouble(const Trace& candidate, const Criteria& criteria) {
@@ -115,20 +133,6 @@ std::optional<Obstacle> group_trouble(const Trace& candidate, const Criteria& cr
                               expected, counted(candidate.ranks.size(), "rank"))};
 }
 
-std::optional<Obstacle> layout_dependent_layers(const Evidence& evidence) {
-  for (const auto& [fact, effect] :
-       {std::pair{Pattern::dropout, "dropout draws other masks in each layout"},
-        std::pair{Pattern::batch_norm, "batch norm takes its statistics from the micro-batch"}}) {
-    const Json places = evidence.candidate->trace.fact(std::string(name_of(fact)));
-    if (!places.is_array() || places.empty() || !places.front().is_string()) continue;
-    return Obstacle{fact,
-                    fmt::format("the runs differ, but {} (at `{}`), so that proves nothing. Set `neutralize: true` "
-                                "under `subject`, or pass --neutralize to `check`, to take it out of both runs",
-                                effect, places.front().get<std::string>())};
-  }
-  return std::nullopt;
-}
-
 void check_coverage(const Evidence& evidence, const Criteria& criteria, Judgement& judgement) {
   const auto required = required_metrics(evidence, criteria);
   for (const auto& name : required) {
@@ -136,7 +140,7 @@ void check_coverage(const Evidence& evidence, const Criteria& criteria, Judgemen
     const bool vacuous =
         name == metric::replicas && was_compared(judgement, metric::parameters) && !criteria.is_off(name);
     if (was_compared(judgement, name) || vacuous) continue;
-    judgement.obstacles.push_back({Pattern::missing_metric, why_not_compared(name, evidence, criteria)});
+    judgement.obstacles.push_back({Pattern::missing_metric, why_not_compared(name, evidence, criteria), name});
   }
   for (const auto& [name, threshold] : criteria.thresholds) {
     if (threshold.kind != Threshold::Kind::fixed || was_compared(judgement, name) || required.contains(name)) continue;

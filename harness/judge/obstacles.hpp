@@ -11,14 +11,14 @@ namespace gradgate {
 /// Trouble of the gate or the probe with this run, which is never the training's fault.
 std::optional<Obstacle> recording_trouble(const Run& run, const std::string& role);
 
+/// Whether a run ended well, but with no step in its trace and no number in its log.
+bool left_without_training(const Run& run);
+
 /// Why the reference cannot serve as one.
-std::optional<Obstacle> reference_trouble(const Evidence& evidence);
+std::optional<Obstacle> reference_trouble(const Evidence& evidence, const Criteria& criteria);
 
 /// Whether the candidate's processes trained apart from each other.
 std::optional<Obstacle> group_trouble(const Trace& candidate, const Criteria& criteria);
-
-/// A source of randomness or of batch statistics that no split can reproduce.
-std::optional<Obstacle> layout_dependent_layers(const Evidence& evidence);
 
 /// Adds an obstacle for each metric or step that was due and was not compared.
 void check_coverage(const Evidence& evidence, const Criteria& criteria, Judgement& judgement);

@@ -40,6 +40,13 @@ double best_factor(const Tensors& candidate, const Tensors& reference) {
   return product / squares;
 }
 
+std::optional<double> common_factor(const Tensors& candidate, const Tensors& reference, double tolerance) {
+  const double factor = best_factor(candidate, reference);
+  const double rest = global_distance(candidate, reference, factor);
+  const double allowed = tolerance * std::max(1.0, std::abs(factor)) * global_norm(reference);
+  return rest <= allowed && 3 * rest < global_distance(candidate, reference) ? std::optional(factor) : std::nullopt;
+}
+
 Tensors parameter_changes(const Trace& trace, std::int64_t step) {
   Tensors changes = step_of(trace, step).parameters;
   for (auto& [name, tensor] : changes) {

@@ -24,6 +24,9 @@ double global_distance(const Tensors& a, const Tensors& b, double factor = 1);
 /// The factor that takes `reference` nearest to `candidate`.
 double best_factor(const Tensors& candidate, const Tensors& reference);
 
+/// That factor, if it is all that differs between them beyond a relative `tolerance`.
+std::optional<double> common_factor(const Tensors& candidate, const Tensors& reference, double tolerance);
+
 /// Each parameter's change from step 0 to `step`.
 Tensors parameter_changes(const Trace& trace, std::int64_t step);
 

@@ -15,23 +15,28 @@
   EACH(drift) \
   EACH(dropout) \
   EACH(eval_loss) \
+  EACH(eval_mode) \
   EACH(frozen) \
   EACH(gate_trouble) \
   EACH(grad_norm) \
   EACH(gradients_scaled) \
   EACH(initial_weights) \
   EACH(interrupted) \
+  EACH(layout_ignored) \
   EACH(logged_loss) \
   EACH(loss_and_gradients_scaled) \
   EACH(loss_scale) \
   EACH(missing_metric) \
   EACH(no_group) \
+  EACH(no_training) \
   EACH(noise) \
   EACH(nonfinite) \
   EACH(nothing_compared) \
   EACH(one_step) \
+  EACH(own_metric) \
   EACH(partial_tensor) \
   EACH(probe_failed) \
+  EACH(race) \
   EACH(reference_failed) \
   EACH(reference_nonfinite) \
   EACH(replicas) \
@@ -47,6 +52,7 @@
   EACH(timeout) \
   EACH(tokens_seen) \
   EACH(unknown) \
+  EACH(unpinnable) \
   EACH(unreadable) \
   EACH(unrepeatable) \
   EACH(update) \

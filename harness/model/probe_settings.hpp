@@ -15,6 +15,8 @@ namespace gradgate {
 struct Nudge {
   double size = 0;
   int seed = 0;
+
+  auto operator<=>(const Nudge&) const = default;
 };
 
 /// What may differ between two runs with no bug, and the probe can make the same.
@@ -22,6 +24,12 @@ enum class Pin : std::uint8_t { weights, samples, noise };
 inline constexpr std::array<std::string_view, 3> pin_names{"weights", "samples", "noise"};
 constexpr const auto& names_of(Pin) { return pin_names; }
 using Pins = std::set<Pin>;
+
+/// `subject.pin`.
+struct PinChoice {
+  bool automatic = true;  ///< The gate pins what it finds to differ.
+  Pins from_start;
+};
 
 enum class Device : std::uint8_t { automatic, cpu, cuda, as_written };
 inline constexpr std::array<std::string_view, 4> device_names{"auto", "cpu", "cuda", "as-written"};
@@ -34,6 +42,10 @@ struct Steering {
   std::string record;       ///< The folder that this run keeps what is pinned in.
   std::string replay;       ///< The folder of the run whose recording this one takes.
   std::vector<int> groups;  ///< By rank. The ranks of a group train on the same rows.
+
+  /// Whether the candidate takes something from the reference's run.
+  [[nodiscard]] bool needs_recording() const { return pins.contains(Pin::weights) || pins.contains(Pin::samples); }
+  auto operator<=>(const Steering&) const = default;
 };
 
 /// All that the probe is told about one run.

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "common/json.hpp"
+#include "model/diagnosis.hpp"
+#include "model/look.hpp"
 #include "model/pattern.hpp"
 #include "model/vocabulary.hpp"
 
@@ -100,6 +102,20 @@ struct Confirmation {
   double second_threshold_used = 0;
 };
 
+struct LookReport {
+  Look::Kind kind = Look::Kind::as_written;
+  std::vector<Pin> pins;
+  Verdict verdict = Verdict::inconclusive;
+  bool decisive = false;  ///< The cell's metrics are this look's.
+};
+
+/// What a verdict rests on, beside its metrics.
+struct Coverage {
+  std::optional<double> gradient_error;  ///< The smallest relative error of all gradients that no step would let pass.
+  std::vector<std::string> left_out;     ///< A few words each.
+  std::vector<std::string> followed;     ///< The axes that the reference has too, and so are not compared.
+};
+
 struct CellReport {
   std::string id;
   std::string scenario;
@@ -114,6 +130,9 @@ struct CellReport {
   std::optional<Divergence> first_divergence;
   Pattern pattern = Pattern::none;
   std::string explanation;  ///< For a pass, what was compared; for a skip, the reason.
+  std::optional<Diagnosis> diagnosis;
+  std::vector<LookReport> looks;
+  Coverage coverage;
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
   std::optional<Confirmation> confirmation;
@@ -133,6 +152,7 @@ struct Finding {
   std::string explanation;
   std::string condition;  ///< "fails exactly when world_size > 1 and loss = custom"; empty if none separates.
   std::vector<std::string> cells;
+  std::optional<Diagnosis> diagnosis;  ///< Its first cell's, with what the others have settled about the ratio.
 };
 
 struct ScenarioReport {

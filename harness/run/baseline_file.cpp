@@ -11,6 +11,7 @@
 #include "common/text.hpp"
 #include "judge/tally.hpp"
 #include "model/metrics.hpp"
+#include "reports/wording.hpp"
 #include "run/environment.hpp"
 
 namespace gradgate {
@@ -18,9 +19,6 @@ namespace {
 
 constexpr int baseline_version = 1;
 constexpr const char* baseline_format = "gradgate-baseline";
-
-/// Values are stored to ten digits, so that the last bits of fp64 do not show as a change to commit.
-constexpr double stored_rounding = 1e-9;
 
 bool is_kept(const std::string& name, const MetricReport& report) {
   return report.status == Status::pass && metric::define(name).form != metric::Form::count;
@@ -102,10 +100,12 @@ Baseline::Baseline(const fs::path& path) : name_(path.string()) {
 
 void Baseline::check_applies(const Report& planned) const {
   for (const auto& scenario : planned.scenarios) {
-    if (std::ranges::any_of(scenario.cells, [&](const std::string& id) { return cells_.contains(id); })) return;
+    if (std::ranges::any_of(scenario.cells, [&](const std::string& id) { return cells_.contains(id); })) continue;
+    throw InputError(
+        fmt::format("the baseline {} has none of the cells of {}; make one from a run of that scenario, "
+                    "or run it without --baseline",
+                    name_, scenario.name));
   }
-  throw InputError(
-      fmt::format("the baseline {} has none of this run's cells; make one from a run of this scenario", name_));
 }
 
 void Baseline::compare(CellReport& cell) const {
@@ -114,44 +114,8 @@ void Baseline::compare(CellReport& cell) const {
   cell.baseline = BaselineState::unlisted;
   if (known == cells_.end()) return;
 
-  std::optional<Divergence> first;
-  bool compared = false;
-  for (const auto& [name, standard] : known->second) {
-    const auto now = cell.metrics.find(name);
-    if (now == cell.metrics.end()) {
-      cell.warnings.push_back(fmt::format("the baseline has `{}`, which this run lacks", name));
-      continue;
-    }
-    const MetricReport& report = now->second;
-    if (!report.steps.empty() && !standard.values.empty() && report.steps.back() < standard.values.rbegin()->first) {
-      cell.warnings.push_back(fmt::format("`{}` ends at step {}, and in the baseline at step {}", name,
-                                          report.steps.back(), standard.values.rbegin()->first));
-    }
-    for (std::size_t i = 0; i < report.steps.size(); ++i) {
-      const auto then = standard.values.find(report.steps[i]);
-      if (then == standard.values.end()) continue;
-      compared = true;
-      const double allowed = std::max(standard.tolerance, report.thresholds[i]) + stored_rounding;
-      if (std::abs(report.candidate[i] - then->second) <= allowed * std::abs(then->second)) continue;
-      if (!first || report.steps[i] < first->step || (report.steps[i] == first->step && name == metric::loss)) {
-        first = {.step = report.steps[i], .metric = name};
-        if (then->second != 0) first->ratio = report.candidate[i] / then->second;
-      }
-      break;
-    }
-  }
-  if (compared) cell.baseline = first ? BaselineState::changed : BaselineState::same;
-  if (!first) return;
-  cell.verdict = Verdict::mismatch;
-  cell.as_expected = false;
-  cell.first_divergence = first;
-  cell.pattern = Pattern::baseline;
-  cell.explanation = fmt::format(
-      "it agrees with its reference, but not with the baseline: `{}` {} at step {}. The training has changed on one "
-      "device too. If that is meant, keep this run with `gradgate baseline`",
-      first->metric,
-      first->ratio ? fmt::format("has changed by {:+.2g}%", 100 * (*first->ratio - 1)) : "is no longer zero",
-      first->step);
+  judge_against_baseline(known->second, cell);
+  cell.explanation = explanation_of(cell);
 }
 
 void Baseline::warn(Report& report, bool whole) const {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/files.hpp"
+#include "judge/baseline.hpp"
 #include "model/report.hpp"
 
 namespace gradgate {
@@ -19,7 +20,7 @@ class Baseline {
   /// Throws InputError.
   explicit Baseline(const fs::path& path);
 
-  /// Throws InputError if it has none of the report's cells, and so would check nothing.
+  /// Throws InputError if it has none of some scenario's cells, and so would check nothing there.
   void check_applies(const Report& planned) const;
 
   /// Marks the cell as same, changed or new. A changed one becomes a mismatch.
@@ -29,11 +30,6 @@ class Baseline {
   void warn(Report& report, bool whole) const;
 
  private:
-  struct Standard {
-    double tolerance = 0;
-    std::map<std::int64_t, double> values;
-  };
-
   std::string name_;
   Json environment_;
   std::map<std::string, std::map<std::string, Standard>> cells_;

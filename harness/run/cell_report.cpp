@@ -1,13 +1,11 @@
 #include "run/cell_report.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cmath>
 
 #include "explain/explain.hpp"
-#include "judge/judge.hpp"
-#include "judge/tally.hpp"
+#include "explain/findings.hpp"
+#include "judge/expectation.hpp"
+#include "reports/wording.hpp"
 
 namespace gradgate {
 namespace {
@@ -45,61 +43,37 @@ std::vector<RankReport> report_ranks(const Run& run, bool with_logs) {
   return reports;
 }
 
-/// What the cell lacks of the failure that its control describes; empty if nothing.
-std::string shortfall(const Expectation& expectation, const CellReport& cell) {
-  if (!expectation.metric && !expectation.step && !expectation.ratio) return {};
-  if (!cell.first_divergence)
-    return cell.verdict == Verdict::mismatch || cell.verdict == Verdict::nonfinite ? "a divergence" : "";
-  const Divergence& first = *cell.first_divergence;
-  if (expectation.step && *expectation.step != first.step)
-    return fmt::format("a first bad step of {}", *expectation.step);
-
-  // Several metrics may go wrong in the same step, and any of them may be named.
-  std::optional<double> ratio = first.ratio;
-  if (expectation.metric && *expectation.metric != first.metric) {
-    const auto named = cell.metrics.find(*expectation.metric);
-    if (named == cell.metrics.end() || !failed(named->second) || named->second.first_bad_step != first.step) {
-      return fmt::format("`{}` to go wrong first", *expectation.metric);
-    }
-    ratio = ratio_at(named->second, first.step);
-  }
-  if (expectation.ratio && !(ratio && std::abs(*ratio - *expectation.ratio) <= 0.01 * std::abs(*expectation.ratio))) {
-    return fmt::format("a ratio of {}", *expectation.ratio);
-  }
-  return {};
-}
-
 }  // namespace
 
-Assessment assess(const Evidence& evidence, const Criteria& criteria, const Json& params) {
-  Judgement judgement = judge(evidence, criteria);
-  Explanation explanation = explain(judgement, evidence, params);
-  const bool reference_failed = evidence.reference().outcome.kind != Outcome::Kind::finished;
-  CellReport cell{.params = params, .verdict = judgement.verdict, .as_expected = judgement.verdict == Verdict::pass};
-  cell.split = criteria.split;
-  cell.seconds = evidence.candidate->outcome.seconds;
+CellReport report_cell(Sighting decisive, const Criteria& criteria) {
+  auto& [evidence, judgement] = decisive;
+  CellReport cell{.params = criteria.params,
+                  .verdict = judgement.verdict,
+                  .split = criteria.split,
+                  .seconds = evidence.candidate->outcome.seconds};
+  cell.diagnosis = explain(judgement, evidence, criteria.params);
+  if (cell.diagnosis) cell.pattern = cell.diagnosis->pattern;
   cell.metrics = std::move(judgement.metrics);
   cell.first_divergence = std::move(judgement.first_divergence);
-  cell.pattern = explanation.pattern;
-  cell.explanation = std::move(explanation.text);
+  cell.coverage = std::move(judgement.coverage);
+  cell.confirmation = std::move(judgement.confirmation);
   cell.warnings = std::move(judgement.warnings);
   cell.notes = std::move(judgement.notes);
-  cell.ranks =
-      report_ranks(reference_failed ? evidence.reference() : *evidence.candidate, cell.verdict != Verdict::pass);
-  return {std::move(cell), explanation.round_off_could_do_this};
+  const Run& reference = evidence.reference();
+  const bool reference_failed =
+      reference.outcome.kind != Outcome::Kind::finished || cell.pattern == Pattern::no_training;
+  cell.ranks = report_ranks(reference_failed ? reference : *evidence.candidate, cell.verdict != Verdict::pass);
+  apply_expectation(criteria.expectation, cell);
+  cell.explanation = explanation_of(cell);
+  return cell;
 }
 
-void apply_expectation(const Expectation& expectation, CellReport& cell) {
-  cell.expected = expectation.verdicts;
-  cell.expected_why = expectation.why;
-  cell.as_expected = cell.verdict == Verdict::skipped || std::ranges::count(expectation.verdicts, cell.verdict) > 0;
-  if (cell.verdict == Verdict::pass && !cell.as_expected) cell.pattern = Pattern::control_passed;
-  if (!cell.as_expected || cell.verdict == Verdict::skipped || cell.verdict == Verdict::pass) return;
-  if (const auto lacking = shortfall(expectation, cell); !lacking.empty()) {
-    cell.as_expected = false;
-    cell.explanation =
-        fmt::format("it fails, but not as its `expect` entry says, which wants {}: {}", lacking, cell.explanation);
+void conclude_report(Report& report) {
+  report.findings = find_causes(report);
+  for (Finding& finding : report.findings) {
+    if (finding.diagnosis) finding.explanation = explanation_of({.diagnosis = finding.diagnosis});
   }
+  settle(report);
 }
 
 }  // namespace gradgate

@@ -1,20 +1,14 @@
 #pragma once
 
-#include "judge/evidence.hpp"
+#include "judge/inquiry.hpp"
 #include "model/report.hpp"
-#include "scenario/scenario.hpp"
 
 namespace gradgate {
 
-struct Assessment {
-  CellReport cell;  ///< Without what only its scenario knows: id, expectation, commands.
-  bool round_off_could_do_this = false;
-};
+/// Explains a look, and puts it into words. The cell lacks what only its scenario knows: its id and its commands.
+CellReport report_cell(Sighting decisive, const Criteria& criteria);
 
-/// Judges and explains one comparison. `params` is the candidate's layout, or an empty object.
-Assessment assess(const Evidence& evidence, const Criteria& criteria, const Json& params);
-
-/// Sets `expected` and `as_expected`, and says in the explanation how a control fell short.
-void apply_expectation(const Expectation& expectation, CellReport& cell);
+/// Adds the findings and the verdict to a report that has all its cells.
+void conclude_report(Report& report);
 
 }  // namespace gradgate

@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "common/text.hpp"
-#include "explain/findings.hpp"
 #include "launch/launchers.hpp"
 #include "launch/stop.hpp"
 #include "logs/read_log.hpp"
 #include "reports/outputs.hpp"
 #include "run/baseline_file.hpp"
+#include "run/cell_report.hpp"
 #include "run/environment.hpp"
 #include "run/journal.hpp"
 #include "run/looks.hpp"
@@ -223,8 +223,7 @@ int run_gate(std::vector<Scenario> scenarios, const GateOptions& options) {
 
   add_warnings(report, options, baseline.get());
   report.seconds = seconds_since(start);
-  report.findings = find_causes(report);
-  settle(report);
+  conclude_report(report);
   write_outputs(report, out.path());
   announce(report, out.path());
   return interrupted() ? 130 : exit_status(report);

@@ -3,9 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <deque>
 
-#include "judge/tally.hpp"
+#include "judge/expectation.hpp"
 #include "launch/launchers.hpp"
+#include "model/axes.hpp"
 #include "model/metrics.hpp"
 #include "run/cell_report.hpp"
 
@@ -24,95 +26,83 @@ Criteria criteria_for(const Scenario& scenario, const Cell& cell, const Invocati
                     .data_parallel = static_cast<int>(cell.run.params.integer("data_parallel", 1))};
   criteria.both_probed =
       run.probe.enabled && cell.reference_logs.empty() && instantiate(cell.reference, {}).probe.enabled;
+  criteria.params = cell.run.params.to_json();
+  criteria.reference_params = cell.reference_logs.empty() ? cell.reference.params.to_json() : Json::object();
+  criteria.fixed_batch = run.probe.fixed_batch;
+  criteria.knows_batches = !run.probe.batches.empty();
+  criteria.pin = scenario.pin;
+  criteria.expectation = cell.expectation;
   // `subject.steps` is only a ceiling.
   if (const auto steps = cell.run.params.integer("steps", 0); steps > 0 && !run.probe.steps) criteria.steps_due = steps;
   return criteria;
 }
 
-double largest_share_used(const CellReport& cell) {
-  double share = 0;
-  for (const auto& [name, report] : cell.metrics) {
-    if (report.status != Status::warning) share = std::max(share, report.threshold_used);
+/// The axes that this cell's reference has as the cell does, though they are not those of one device.
+std::vector<std::string> followed_axes(const Scenario& scenario, const Cell& cell) {
+  std::vector<std::string> followed;
+  for (const auto& [name, value] : cell.run.params) {
+    const Value* other = cell.reference.params.find(name);
+    if (!cell.reference_logs.empty() || other == nullptr || *other != value) continue;
+    const auto* const layout = axis::find(name);
+    const bool varies =
+        layout != nullptr ? value.json != layout->on_one_device : std::ranges::count(scenario.axes, name) > 0;
+    if (varies) followed.push_back(name);
   }
-  return share;
+  return followed;
 }
 
-bool only_calibrated_thresholds_failed(const CellReport& cell) {
-  return std::ranges::all_of(cell.metrics, [](const auto& entry) {
-    return !failed(entry.second) || entry.second.threshold_source == ThresholdSource::calibrated;
-  });
-}
-
-class Examination {
+/// Makes the runs that the judge asks for.
+class LookRuns {
  public:
-  Examination(const Scenario& scenario, const Cell& cell, Trainings& trainings, Reference& reference,
-              const Invocation& run)
-      : scenario_(scenario),
-        cell_(cell),
-        trainings_(trainings),
-        reference_(reference),
-        criteria_(criteria_for(scenario, cell, run)),
-        params_(cell.run.params.to_json()) {}
+  LookRuns(const Scenario& scenario, const Cell& cell, Trainings& trainings, Reference& reference,
+           const std::optional<Debugger>& debugger)
+      : scenario_(scenario), cell_(cell), trainings_(trainings), reference_(reference), debugger_(debugger) {}
 
-  CellReport conduct(const std::optional<Debugger>& debugger) {
-    reference_.start();
-    const Run candidate =
-        reference_.known_useless() && !debugger ? Run{} : trainings_.run(scenario_, cell_.run, cell_.id, {}, debugger);
-    const Evidence evidence = reference_.evidence_for(candidate);
-    auto [report, round_off_could_do_this] = assess(evidence, criteria_, params_);
-    if (evidence.calibration == nullptr && !reference_.stored() && report.metrics.contains(metric::gradients)) {
-      report.warnings.emplace_back(
-          "the reference's nudged rerun failed or ignored the nudge, so the thresholds are the defaults");
-    }
-    if (report.verdict != Verdict::mismatch || reference_.stored() || debugger) return std::move(report);
-    if (evidence.calibration == nullptr) return unless_unrepeatable(std::move(report), evidence);
-    if (round_off_could_do_this && only_calibrated_thresholds_failed(report))
-      return confirmed(std::move(report), evidence);
-    return std::move(report);
+  Evidence operator()(const Look& look) {
+    const Steering steering = reference_.start(look.steering);
+    if (look.kind == Look::Kind::reference_repeated)
+      return reference_.evidence_for(reference_.repeated(look.steering), look.steering);
+    std::string label = cell_.id + label_of(steering);
+    if (look.kind == Look::Kind::perturbed) label += "/perturbed";
+    if (look.kind == Look::Kind::candidate_repeated) label += "/repeated";
+    const bool pointless = !debugger_ && reference_.known_useless(look.steering);
+    candidates_.push_back(pointless ? Run{} : trainings_.run(scenario_, cell_.run, label, steering, debugger_));
+    return reference_.evidence_for(candidates_.back(), look.steering);
   }
 
  private:
-  /// Calibration would have shown a reference that does not repeat. Without it, a mismatch has to ask.
-  CellReport unless_unrepeatable(CellReport report, Evidence evidence) {
-    Criteria criteria = criteria_;
-    criteria.split = false;
-    criteria.world_size = criteria.data_parallel = 0;
-    evidence.candidate = &reference_.repeated();
-    const CellReport again = assess(evidence, criteria, params_).cell;
-    if (again.pattern != Pattern::unrepeatable) return report;
-    report.verdict = again.verdict;
-    report.pattern = again.pattern;
-    report.explanation = again.explanation;
-    return report;
-  }
-
-  /// An activation or an update that stands on zero can change its sign by round-off, and then moves the run far more
-  /// than the nudge did. That depends on the exact weights, and a bug does not.
-  CellReport confirmed(CellReport first, const Evidence& evidence) {
-    const Run candidate = trainings_.run(scenario_, cell_.run, cell_.id + "/perturbed", {.nudge = confirming_nudge});
-    const Run& reference = reference_.perturbed();
-    CellReport second = assess({{&reference}, &candidate, evidence.calibration}, criteria_, params_).cell;
-    const Confirmation both{first.verdict, first.first_divergence, largest_share_used(first), second.verdict,
-                            largest_share_used(second)};
-    if (second.verdict != Verdict::pass) {
-      first.confirmation = both;
-      return first;
-    }
-    second.confirmation = both;
-    second.warnings.push_back(
-        fmt::format("a first run differed, but both sides agree from slightly changed weights, so "
-                    "round-off flipped a sign there, unless the training has a race. That run: {}",
-                    first.explanation));
-    return second;
-  }
-
   const Scenario& scenario_;
   const Cell& cell_;
   Trainings& trainings_;
   Reference& reference_;
-  Criteria criteria_;
-  Json params_;
+  const std::optional<Debugger>& debugger_;
+  std::deque<Run> candidates_;
 };
+
+CellReport take_looks(const Scenario& scenario, const Cell& cell, Trainings& trainings, Reference& reference,
+                      const std::optional<Debugger>& debugger) {
+  Criteria criteria = criteria_for(scenario, cell, instantiate(cell.run, {}));
+  criteria.can_rerun = !reference.stored() && !debugger;
+  LookRuns runs(scenario, cell, trainings, reference, debugger);
+  Inquiry inquiry(criteria, std::ref(runs));
+  const Sighting decisive = decide(inquiry, reference.likely_pins());
+  const Look& rests_on = decisive.evidence.look;
+  if (decisive.judgement.verdict == Verdict::pass && rests_on.steering.groups.empty())
+    reference.note_pins(rests_on.steering.pins);
+
+  CellReport report = report_cell(decisive, criteria);
+  report.coverage.followed = followed_axes(scenario, cell);
+  for (const auto& [evidence, judgement] : inquiry.sightings()) {
+    const Pins& pins = evidence.look.steering.pins;
+    report.looks.push_back(
+        {evidence.look.kind, {pins.begin(), pins.end()}, judgement.verdict, evidence.look == rests_on});
+  }
+  if (decisive.evidence.calibration == nullptr && !reference.stored() && report.metrics.contains(metric::gradients)) {
+    report.warnings.emplace_back(
+        "the reference's nudged rerun failed or ignored the nudge, so the thresholds are the defaults");
+  }
+  return report;
+}
 
 std::string describe_reference(const Cell& cell) {
   if (cell.reference_logs.empty()) return describe_command(instantiate(cell.reference, {}));
@@ -128,7 +118,7 @@ CellReport examine_runnable(const Scenario& scenario, const Cell& cell, Training
   auto lack = trainings.runner().lacks(run);
   if (!lack && cell.reference_logs.empty()) lack = trainings.runner().lacks(instantiate(cell.reference, {}));
   CellReport report = lack ? CellReport{.verdict = Verdict::skipped, .explanation = *lack}
-                           : Examination(scenario, cell, trainings, reference, run).conduct(debugger);
+                           : take_looks(scenario, cell, trainings, reference, debugger);
   report.command = describe_command(run);
   report.reference_command = describe_reference(cell);
   return report;
@@ -144,7 +134,7 @@ CellReport examine(const Scenario& scenario, const Cell& cell, Trainings& traini
   report.scenario = scenario.name;
   report.params = cell.run.params.to_json();
   report.split = cell.skip_reason || is_split(cell);
-  apply_expectation(cell.expectation, report);
+  if (report.verdict == Verdict::skipped) apply_expectation(cell.expectation, report);
   return report;
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "judge/obstacles.hpp"
 #include "run/run_records.hpp"
 
 namespace gradgate {
@@ -19,6 +20,8 @@ bool was_disturbed(const Outcome& outcome) {
 
 }  // namespace
 
+std::string label_of(const Steering& steering) { return steering.pins.empty() ? "" : "/pinned"; }
+
 std::string reference_key(const Scenario& scenario, const Cell& cell) {
   Json key{scenario.name, cell.reference_logs.empty() ? cell.reference.key : ""};
   for (const auto& log : cell.reference_logs) key.push_back({log.path, log.pattern, log.metrics});
@@ -32,49 +35,105 @@ Reference::Reference(Trainings& trainings, const Scenario& scenario, const Cell&
       logs_(first_cell.reference_logs),
       label_(fmt::format("{}/reference-{:06x}", scenario.name, stable_hash(spec_.key) >> 40U)) {}
 
-Run Reference::run(const std::string& suffix, Nudge nudge) {
-  Run result = trainings_.run(scenario_, spec_, label_ + suffix, {.nudge = nudge});
-  for (int retry = 0; retry < 2 && was_disturbed(result.outcome); ++retry) {
-    result = trainings_.run(scenario_, spec_, label_ + suffix, {.nudge = nudge});
+Reference::~Reference() {
+  // A recording holds the user's weights and rows.
+  for (const auto& [steering, each] : variants_) {
+    std::error_code ignored;
+    if (!each.steering.replay.empty()) fs::remove_all(each.steering.replay, ignored);
   }
-  return result;
 }
 
-void Reference::prepare() {
-  std::call_once(prepared_once_, [&] {
+Run Reference::run(const std::string& label, const Steering& steering) {
+  for (int retry = 0;; ++retry) {
+    Run result = trainings_.run(scenario_, spec_, label, steering);
+    if (retry == 2 || !was_disturbed(result.outcome)) return result;
+    if (steering.record.empty()) continue;
+    for (const auto& entry : fs::directory_iterator(steering.record)) fs::remove_all(entry);
+  }
+}
+
+Reference::Variant& Reference::variant(Steering steering) {
+  steering.nudge = {};
+  steering.groups.clear();
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, fresh] = variants_.try_emplace(steering);
+  Variant& found = entry->second;
+  if (!fresh) return found;
+  found.steering = steering;
+  found.label = label_ + label_of(steering);
+  if (steering.needs_recording()) found.steering.replay = trainings_.private_folder(found.label + "/recording");
+  return found;
+}
+
+void Reference::run_first(Variant& variant) {
+  std::call_once(variant.run_once, [&] {
     try {
-      for (const auto& log : logs_) runs_.push_back(stored_run(log));
+      for (const auto& log : logs_) variant.runs.push_back(stored_run(log));
     } catch (const InputError& error) {
-      runs_ = {Run{.unreadable = error.what()}};
+      variant.runs = {Run{.unreadable = error.what()}};
     }
-    if (!stored()) runs_.push_back(run(""));
-    const Run& first = runs_.front();
-    useless_ = first.outcome.kind != Outcome::Kind::finished || !first.unreadable.empty();
-    if (stored() || useless_ || !first.trace.has_gradients()) return;
-    const Precision precision = first.trace.precision().value_or(scenario_.precision.value_or(Precision::fp32));
-    calibration_ = calibrate(first, run("/nudged", {round_off(precision), 0}));
+    Steering recording = variant.steering;
+    std::swap(recording.record, recording.replay);
+    if (!stored()) variant.runs.push_back(run(variant.label, recording));
+    const Run& first = variant.runs.front();
+    variant.useless =
+        first.outcome.kind != Outcome::Kind::finished || !first.unreadable.empty() || left_without_training(first);
   });
 }
 
-void Reference::start() {
-  if (!started_.exchange(true)) prepare();
+void Reference::prepare(Variant& variant) {
+  run_first(variant);
+  std::call_once(variant.calibrated_once, [&] {
+    const Run& first = variant.runs.front();
+    if (stored() || variant.useless || !first.trace.has_gradients()) return;
+    Steering nudged = variant.steering;
+    nudged.nudge = {round_off(first.trace.precision().value_or(scenario_.precision.value_or(Precision::fp32))), 0};
+    variant.calibration = calibrate(first, run(variant.label + "/nudged", nudged));
+  });
 }
 
-Evidence Reference::evidence_for(const Run& candidate) {
-  prepare();
-  Evidence evidence{.candidate = &candidate, .calibration = calibration_ ? &*calibration_ : nullptr};
-  for (const Run& each : runs_) evidence.references.push_back(&each);
+Steering Reference::start(const Steering& steering) {
+  Variant& chosen = variant(steering);
+  if (!chosen.started.exchange(true)) prepare(chosen);
+  if (steering.needs_recording()) run_first(chosen);
+  Steering replaying = steering;
+  replaying.replay = chosen.steering.replay;
+  return replaying;
+}
+
+bool Reference::known_useless(const Steering& steering) { return variant(steering).useless; }
+
+Evidence Reference::evidence_for(const Run& candidate, const Steering& steering) {
+  Variant& chosen = variant(steering);
+  prepare(chosen);
+  Evidence evidence{.candidate = &candidate, .calibration = chosen.calibration ? &*chosen.calibration : nullptr};
+  if (steering.nudge.size == 0) {
+    for (const Run& each : chosen.runs) evidence.references.push_back(&each);
+    return evidence;
+  }
+  std::call_once(chosen.perturbed_once, [&] {
+    Steering perturbed = chosen.steering;
+    perturbed.nudge = steering.nudge;
+    chosen.perturbed = run(chosen.label + "/perturbed", perturbed);
+  });
+  evidence.references = {&chosen.perturbed};
   return evidence;
 }
 
-const Run& Reference::repeated() {
-  std::call_once(repeated_once_, [&] { repeated_ = run("/repeated"); });
-  return repeated_;
+const Run& Reference::repeated(const Steering& steering) {
+  Variant& chosen = variant(steering);
+  std::call_once(chosen.repeated_once, [&] { chosen.repeated = run(chosen.label + "/repeated", chosen.steering); });
+  return chosen.repeated;
 }
 
-const Run& Reference::perturbed() {
-  std::call_once(perturbed_once_, [&] { perturbed_ = run("/perturbed", confirming_nudge); });
-  return perturbed_;
+Pins Reference::likely_pins() {
+  const std::scoped_lock lock(mutex_);
+  return likely_pins_;
+}
+
+void Reference::note_pins(const Pins& pins) {
+  const std::scoped_lock lock(mutex_);
+  likely_pins_.insert(pins.begin(), pins.end());
 }
 
 }  // namespace gradgate

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -11,50 +12,67 @@
 
 namespace gradgate {
 
-/// The nudge of a confirming rerun: enough to move every activation off the edge that it stood on.
-inline constexpr Nudge confirming_nudge{0x1p-8, 1};
-
 /// The runs of one reference. The cells that share it share these, and each is made once, when first needed.
 class Reference {
  public:
   Reference(Trainings& trainings, const Scenario& scenario, const Cell& first_cell);
+  ~Reference();
+  Reference(const Reference&) = delete;
+  Reference& operator=(const Reference&) = delete;
 
-  /// Runs and calibrates it, unless another thread has begun to.
-  void start();
+  /// Runs it under this steering, unless another thread has begun to. Gives the steering for a run that is to be
+  /// compared with it; where that takes its recording, this waits for it.
+  Steering start(const Steering& steering);
 
   /// Whether it is already known to be of no use, so that a candidate need not run.
-  [[nodiscard]] bool known_useless() const { return useless_; }
+  [[nodiscard]] bool known_useless(const Steering& steering);
 
-  /// Waits until it is ready.
-  Evidence evidence_for(const Run& candidate);
+  /// Waits until it is ready, and calibrated.
+  Evidence evidence_for(const Run& candidate, const Steering& steering);
 
   /// A second run, the same in every way.
-  const Run& repeated();
-
-  /// A run from weights changed by `confirming_nudge`.
-  const Run& perturbed();
+  const Run& repeated(const Steering& steering);
 
   [[nodiscard]] bool stored() const { return !logs_.empty(); }
 
- private:
-  /// Many cells depend on each of these runs, so one that was disturbed is tried again.
-  Run run(const std::string& suffix, Nudge nudge = {});
+  /// What its cells have needed pinned so far.
+  [[nodiscard]] Pins likely_pins();
+  void note_pins(const Pins& pins);
 
-  void prepare();
+ private:
+  /// Its runs under one steering.
+  struct Variant {
+    Steering steering;  ///< With the recording to replay, if there is one.
+    std::string label;
+    std::atomic<bool> started = false;
+    std::atomic<bool> useless = false;
+    std::once_flag run_once, calibrated_once, perturbed_once, repeated_once;
+    std::vector<Run> runs;
+    std::optional<Calibration> calibration;
+    Run perturbed;
+    Run repeated;
+  };
+
+  Variant& variant(Steering steering);
+  void run_first(Variant& variant);
+  void prepare(Variant& variant);
+
+  /// Many cells depend on each of these runs, so one that was disturbed is tried again.
+  Run run(const std::string& label, const Steering& steering);
 
   Trainings& trainings_;
   const Scenario& scenario_;
   RunSpec spec_;
   std::vector<LogSource> logs_;
   std::string label_;
-  std::atomic<bool> started_ = false;
-  std::atomic<bool> useless_ = false;
-  std::once_flag prepared_once_, repeated_once_, perturbed_once_;
-  std::vector<Run> runs_;
-  std::optional<Calibration> calibration_;
-  Run repeated_;
-  Run perturbed_;
+
+  std::mutex mutex_;
+  std::map<Steering, Variant> variants_;
+  Pins likely_pins_;
 };
+
+/// What the name of a run's folder says of its steering.
+std::string label_of(const Steering& steering);
 
 /// Equal for cells that share a reference.
 std::string reference_key(const Scenario& scenario, const Cell& cell);

@@ -75,6 +75,12 @@ Run Trainings::run_once(const RunRequest& request) {
   return run;
 }
 
+fs::path Trainings::private_folder(const std::string& label) {
+  fs::path folder = out_.new_run(label);
+  fs::permissions(folder, fs::perms::owner_all);
+  return folder;
+}
+
 Json Trainings::versions() {
   const std::scoped_lock lock(mutex_);
   return versions_;

@@ -22,6 +22,9 @@ class Trainings {
   Run run(const Scenario& scenario, const RunSpec& spec, const std::string& label, const Steering& steering = {},
           const std::optional<Debugger>& debugger = {}, const std::function<bool()>& abandoned = {});
 
+  /// A new folder that only this user can read.
+  fs::path private_folder(const std::string& label);
+
   [[nodiscard]] const Runner& runner() const { return runner_; }
 
   /// Runs that a scenario made under different values of this were on different devices.

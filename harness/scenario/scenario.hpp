@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/files.hpp"
+#include "model/expectation.hpp"
 #include "model/probe_settings.hpp"
 #include "model/vocabulary.hpp"
 #include "scenario/params.hpp"
@@ -64,15 +65,6 @@ struct Invocation {
 
 Invocation instantiate(const RunSpec& run, const Places& places);
 
-/// An `expect` entry.
-struct Expectation {
-  std::vector<Verdict> verdicts{Verdict::pass};
-  std::optional<std::string> metric;
-  std::optional<std::int64_t> step;
-  std::optional<double> ratio;
-  std::string why;
-};
-
 struct Cell {
   std::string id;  ///< `name/axis=value,…`; unique in its scenario.
   RunSpec run;
@@ -87,12 +79,6 @@ struct StepChoice {
   std::optional<std::int64_t> first;
   std::optional<std::int64_t> last;
   int smooth = 1;
-};
-
-/// `subject.pin`.
-struct PinChoice {
-  bool automatic = true;  ///< The gate pins what it finds to differ.
-  Pins from_start;
 };
 
 struct Scenario {

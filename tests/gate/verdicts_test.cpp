@@ -32,7 +32,7 @@ TEST_F(ToyGate, AControlPassesTheGateOnlyByFailing) {
 TEST_F(ToyGate, ACommandThatLogsNothingDoesNotPass) {
   scenario("silent");
   EXPECT_EQ(run(), 3) << output;
-  EXPECT_EQ(last_cell()["pattern"], "nothing_compared");
+  EXPECT_EQ(last_cell()["pattern"], "no_training");
 }
 
 TEST_F(ToyGate, NanOnBothSidesDoesNotPass) {

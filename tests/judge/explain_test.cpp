@@ -1,6 +1,5 @@
 #include <csignal>
 
-#include "explain/findings.hpp"
 #include "runs.hpp"
 
 namespace gradgate::testing {
@@ -19,14 +18,19 @@ class Findings : public Comparison {
     report.cells.back().id = dump_json(params);
   }
 
+  std::vector<Finding> causes() {
+    conclude_report(report);
+    return report.findings;
+  }
+
   Report report{.scenarios = {{.name = "grid", .axes = {"world_size", "accumulation", "loss"}}}};
 };
 
 TEST_F(Findings, ARatioStaysUndecidedUntilAnotherCellSettlesIt) {
   add_cell(2, 2, "model", 0.5);
-  EXPECT_THAT(find_causes(report).at(0).explanation, HasSubstr("1/world_size or 1/accumulation"));
+  EXPECT_THAT(causes().at(0).explanation, HasSubstr("1/world_size or 1/accumulation"));
   add_cell(2, 4, "model", 0.25);
-  const auto findings = find_causes(report);
+  const auto findings = causes();
   ASSERT_EQ(findings.size(), 1U);
   EXPECT_THAT(findings[0].explanation, HasSubstr("is 1/accumulation ×"));
 }
@@ -38,7 +42,7 @@ TEST_F(Findings, TheSmallestConditionSeparatesRedFromGreen) {
       add_cell(world_size, accumulation, "custom", 1.0 / world_size);
     }
   }
-  const auto findings = find_causes(report);
+  const auto findings = causes();
   ASSERT_EQ(findings.size(), 1U);
   EXPECT_EQ(findings[0].cells.size(), 4U);
   EXPECT_EQ(findings[0].condition, "fails exactly when world_size > 1 and loss = custom");
@@ -48,7 +52,7 @@ TEST_F(Findings, TwoCausesAreTwoFindings) {
   add_cell(1, 1, "model", 1);
   add_cell(2, 1, "model", 0.5);
   add_cell(1, 3, "model", 3);
-  EXPECT_EQ(find_causes(report).size(), 2U);
+  EXPECT_EQ(causes().size(), 2U);
 }
 
 TEST_F(Comparison, OtherInitialWeightsAreNamedAsSuch) {

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "judge/expectation.hpp"
 #include "runs.hpp"
 
 namespace gradgate::testing {

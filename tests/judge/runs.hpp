@@ -38,6 +38,7 @@ inline Run made_up_run(unsigned noise_seed, double noise = 1e-7) {
       run.trace.steps[step].gradients[name] = gradient;
       run.trace.steps[step].parameters[name] = weight;
       run.trace.steps[step].samples = {{fmt::format("a{}", step), 1}, {fmt::format("b{}", step), 1}};
+      rank.steps[step].rows = {fmt::format("a{}", step), fmt::format("b{}", step)};
       run.trace.steps[step].finished_ranks = 1;
       rank.scalars["loss"][step] = 5.0 / step;
     }
@@ -50,7 +51,9 @@ class Comparison : public ::testing::Test {
  protected:
   CellReport verdict() {
     const auto calibration = calibrate(reference, nudged);
-    return assess({{&reference}, &candidate, calibration ? &*calibration : nullptr}, criteria, params).cell;
+    const Evidence evidence{{&reference}, &candidate, calibration ? &*calibration : nullptr};
+    criteria.params = params;
+    return report_cell({evidence, judge(evidence, criteria)}, criteria);
   }
 
   void scale_gradients(double factor, int first, int last) {

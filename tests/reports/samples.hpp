@@ -131,6 +131,7 @@ inline void add_hang(Report& report) {
 inline void add_crash(Report& report) {
   CellReport& cell = add_cell(report, {{"world_size", 2}, {"case", "crash"}});
   make_stopped(cell, Verdict::crash, "rank 1 failed first: KeyError: 'labels'");
+  cell.diagnosis = {.pattern = Pattern::crash, .rank = 1};
   cell.ranks = {{.rank = 0, .ending = "exit 1", .log = "cells/5/rank-0.log", .log_tail = "Connection closed by peer\n"},
                 {.rank = 1,
                  .ending = "exit 1",

@@ -1,0 +1,58 @@
+#include "judge/coverage.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/text.hpp"
+#include "judge/noise.hpp"
+#include "model/metrics.hpp"
+
+namespace gradgate {
+namespace {
+
+void note_steps_left_out(const Evidence& evidence, const Criteria& criteria, std::vector<std::string>& left_out) {
+  const Trace& reference = evidence.reference().trace;
+  const auto skipped =
+      std::ranges::count_if(reference.steps, [](const auto& entry) { return entry.second.skipping_ranks > 0; });
+  if (skipped > 0) left_out.push_back(counted(skipped, "step") + " that the loss scaler skipped");
+  if (criteria.steps.first_step > 1) left_out.push_back(fmt::format("the steps before {}", *criteria.steps.first_step));
+  if (criteria.steps.last_step) left_out.push_back(fmt::format("the steps after {}", *criteria.steps.last_step));
+  if (evidence.candidate->trace.fact("epoch_ended") == false)
+    left_out.emplace_back("the end of an epoch, which was not reached");
+}
+
+void note_pins(const Evidence& evidence, Judgement& judgement) {
+  auto& left_out = judgement.coverage.left_out;
+  if (evidence.pinned(Pin::weights)) left_out.emplace_back("how the weights are initialised");
+  if (evidence.pinned(Pin::samples)) left_out.emplace_back("the order of the rows");
+  const Json source = evidence.candidate->trace.fact("rows_source");
+  if (source.is_string()) judgement.notes.push_back("the rows were pinned at " + source.get<std::string>());
+  if (!evidence.pinned(Pin::noise)) return;
+  if (first_place(evidence, "dropout") || first_place(evidence, "random"))
+    left_out.emplace_back("the script's own random draws");
+  if (first_place(evidence, "batch_norm")) left_out.emplace_back("batch norm's statistics");
+}
+
+}  // namespace
+
+void describe_coverage(const Evidence& evidence, const Criteria& criteria, Judgement& judgement) {
+  Coverage& coverage = judgement.coverage;
+  const auto gradients = judgement.metrics.find(metric::gradients);
+  const auto norm = judgement.metrics.find(metric::grad_norm);
+  if (gradients != judgement.metrics.end() && gradients->second.steps_compared > 0) {
+    for (const auto& [step, tolerance] : judgement.gradient_tolerance) {
+      coverage.gradient_error = std::max(coverage.gradient_error.value_or(0), tolerance);
+    }
+  } else if (norm != judgement.metrics.end() && norm->second.steps_compared > 0) {
+    coverage.gradient_error = std::ranges::max(norm->second.thresholds);
+    coverage.left_out.emplace_back("the gradients' direction, as only their norm was seen");
+  }
+  for (const auto& [name, threshold] : criteria.thresholds) {
+    if (criteria.is_off(name)) coverage.left_out.push_back(fmt::format("`{}`, which is off", name));
+  }
+  note_steps_left_out(evidence, criteria, coverage.left_out);
+  note_pins(evidence, judgement);
+}
+
+}  // namespace gradgate

@@ -1,0 +1,29 @@
+#include "judge/inquiry.hpp"
+
+#include <algorithm>
+
+#include "judge/expectation.hpp"
+
+namespace gradgate {
+
+Sighting Inquiry::take(const Look& look) {
+  const auto taken = std::ranges::find(sightings_, look, [](const Sighting& seen) { return seen.evidence.look; });
+  if (taken != sightings_.end()) return *taken;
+  Evidence evidence = runs_(look);
+  evidence.look = look;
+  Criteria criteria = criteria_;
+  if (look.kind == Look::Kind::reference_repeated) {
+    criteria.split = false;
+    criteria.world_size = criteria.data_parallel = 0;
+  }
+  Judgement judgement = judge(evidence, criteria);
+  return sightings_.emplace_back(std::move(evidence), std::move(judgement));
+}
+
+Sighting decide(Inquiry& inquiry, const Pins& likely) {
+  Sighting seen = pin_what_differs(inquiry, likely);
+  if (!inquiry.criteria().can_rerun || is_caught_control(inquiry.criteria().expectation, seen.judgement)) return seen;
+  return confirm(inquiry, std::move(seen));
+}
+
+}  // namespace gradgate

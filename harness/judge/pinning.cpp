@@ -1,0 +1,116 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "judge/calibration.hpp"
+#include "judge/defaults.hpp"
+#include "judge/expectation.hpp"
+#include "judge/inquiry.hpp"
+#include "judge/noise.hpp"
+#include "judge/pin_checks.hpp"
+#include "judge/rows.hpp"
+#include "model/metrics.hpp"
+
+namespace gradgate {
+namespace {
+
+/// Only the Python probe can pin, and only it names a Python among its versions.
+bool can_be_pinned(const Evidence& evidence) {
+  return evidence.reference().trace.fact("versions").contains("python") &&
+         evidence.candidate->trace.fact("versions").contains("python");
+}
+
+/// Unseeded noise widens the calibrated thresholds, until they may pass anything.
+bool passes_on_noise(const Sighting& seen) {
+  return seen.judgement.verdict == Verdict::pass && has_unpinned_noise(seen.evidence) &&
+         seen.judgement.coverage.gradient_error > default_threshold(metric::gradients, seen.judgement.precision);
+}
+
+bool is_open(const Sighting& seen, const Criteria& criteria) {
+  const Judgement& judgement = seen.judgement;
+  if (judgement.verdict == Verdict::inconclusive) {
+    constexpr std::array curable{Pattern::unrepeatable, Pattern::dropout, Pattern::batch_norm, Pattern::noise,
+                                 Pattern::unpinnable};
+    return std::ranges::count(curable, judgement.obstacles.front().pattern) > 0;
+  }
+  if (judgement.verdict != Verdict::mismatch) return passes_on_noise(seen);
+  // What a look proves wrong stays wrong.
+  const std::string& metric = judgement.first_divergence->metric;
+  return judgement.leading_proof() == nullptr && metric != metric::replicas && metric != metric::learning_rate &&
+         metric != step_count_metric && !(metric == metric::samples && criteria.insists_on(metric));
+}
+
+/// The pins of this look, and one for each harmless difference that it still shows.
+Pins pins_needed(const Sighting& seen, const Criteria& criteria) {
+  const Evidence& evidence = seen.evidence;
+  Pins pins = evidence.look.steering.pins;
+  if (!criteria.pin.automatic || !is_open(seen, criteria) || !can_be_pinned(evidence)) return pins;
+  if (evidence.calibration != nullptr) {
+    for (const auto& [pin, how] : evidence.calibration->unrepeatable) pins.insert(pin);
+  }
+  if (starts_apart(evidence)) pins.insert(Pin::weights);
+  // A random draw may make the labels, which no fingerprint covers.
+  if (has_other_rows(evidence, criteria, seen.judgement) || first_place(evidence, "random")) pins.insert(Pin::samples);
+  if (has_unpinned_noise(evidence) || pins.contains(Pin::samples)) pins.insert(Pin::noise);
+  const bool rows_are_the_users = criteria.is_off(metric::samples) || criteria.insists_on(metric::samples);
+  if (rows_are_the_users && !evidence.pinned(Pin::samples)) pins.erase(Pin::samples);
+  return pins;
+}
+
+Look look_with(const Pins& pins, std::vector<int> groups = {}) {
+  if (!pins.contains(Pin::samples)) groups.clear();
+  return {pins.empty() ? Look::Kind::as_written : Look::Kind::pinned, {.pins = pins, .groups = std::move(groups)}};
+}
+
+/// A training that ran as written, and breaks under pins, has not shown a fault of its own.
+void blame_pins(Sighting& pinned) {
+  Judgement& judgement = pinned.judgement;
+  const bool reference =
+      judgement.verdict == Verdict::inconclusive && judgement.obstacles.front().pattern == Pattern::reference_failed;
+  if (!reference && judgement.verdict != Verdict::crash && judgement.verdict != Verdict::hang) return;
+  judgement.obstacles = {{Pattern::unpinnable,
+                          fmt::format("the runs differ in their weights, rows or random draws, and the {} failed when "
+                                      "the gate made those alike. Name the function that makes a batch under "
+                                      "`subject.batches`, or seed the script so that every layout has the same weights "
+                                      "and global batches",
+                                      reference ? "reference" : "candidate")}};
+  judgement.verdict = Verdict::inconclusive;
+}
+
+/// Each round adds a pin, or learns which ranks share their rows.
+Sighting pin_in_rounds(Inquiry& inquiry, Sighting seen) {
+  const bool ran = seen.evidence.candidate->outcome.kind == Outcome::Kind::finished;
+  for (std::size_t round = 0; ran && round <= pin_names.size(); ++round) {
+    const Look next = look_with(pins_needed(seen, inquiry.criteria()), row_groups(seen.evidence, inquiry.criteria()));
+    if (next == seen.evidence.look || seen.evidence.candidate->outcome.kind != Outcome::Kind::finished) break;
+    seen = inquiry.take(next);
+    blame_pins(seen);
+  }
+  return seen;
+}
+
+}  // namespace
+
+Sighting pin_what_differs(Inquiry& inquiry, const Pins& likely) {
+  const Criteria& criteria = inquiry.criteria();
+  const Expectation& expectation = criteria.expectation;
+  if (!criteria.can_rerun) return inquiry.take({});
+  if (!likely.empty() && expectation.verdicts == std::vector{Verdict::pass}) {
+    Sighting seen = inquiry.take(look_with(likely));
+    if (seen.judgement.verdict == Verdict::pass && row_groups(seen.evidence, criteria).empty()) return seen;
+  }
+  Sighting first = inquiry.take(look_with(criteria.pin.from_start));
+  if (!is_caught_control(expectation, first.judgement)) return pin_in_rounds(inquiry, std::move(first));
+  // A control keeps the verdict that it was written for. If it only asks to fail, pins may still show a better reason.
+  if (first.judgement.verdict != Verdict::mismatch || expectation.metric) return first;
+  Sighting pinned = pin_in_rounds(inquiry, first);
+  if (is_caught_control(expectation, pinned.judgement)) return pinned;
+  if (pinned.judgement.verdict == Verdict::pass) {
+    first.judgement.warnings.emplace_back(
+        "this control fails only because its weights, rows or random draws are not the reference's; with those pinned "
+        "it passes");
+  }
+  return first;
+}
+
+}  // namespace gradgate

@@ -1,0 +1,183 @@
+#include "judge/rows.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "judge/layout_effect.hpp"
+#include "judge/noise.hpp"
+#include "judge/own_rows.hpp"
+#include "judge/tally.hpp"
+#include "judge/tensor_math.hpp"
+#include "model/metrics.hpp"
+
+namespace gradgate {
+namespace {
+
+/// The faults in what a script draws, which hold however it shuffles.
+class RowFaults {
+ public:
+  RowFaults(const Evidence& evidence, const Criteria& criteria, const std::vector<std::int64_t>& steps)
+      : evidence_(evidence),
+        criteria_(criteria),
+        by_index_(OwnRows::has_indices(evidence.reference().trace) && OwnRows::has_indices(evidence.candidate->trace)),
+        reference_(evidence.reference().trace, by_index_),
+        candidate_(evidence.candidate->trace, by_index_) {
+    std::ranges::copy_if(steps, std::back_inserter(steps_),
+                         [&](std::int64_t step) { return reference_.size(step) > 0 && candidate_.size(step) > 0; });
+  }
+
+  [[nodiscard]] std::optional<Diagnosis> first(const Judgement& judgement) const {
+    if (steps_.empty()) return std::nullopt;
+    if (auto fault = shared_rows()) return fault;
+    for (const auto step : steps_) {
+      if (auto fault = repeated_step(step)) return fault;
+      // A layout may cut or pad its rows, and its gradients then agree.
+      if (judgement.agrees_through(metric::gradients, step) && !evidence_.pinned(Pin::samples)) continue;
+      if (auto fault = wrong_size(step); fault && !judgement.agrees_through(metric::gradients, step)) return fault;
+      if (auto fault = parting(step)) return fault;
+    }
+    return std::nullopt;
+  }
+
+  /// Ranks that draw the same rows do so by design if each group still has its full share of the step.
+  [[nodiscard]] bool groups_are_meant() const {
+    if (criteria_.fixed_batch) return splits_weights(evidence_);
+    return steps_.empty() || candidate_.size(steps_.front()) >= reference_.size(steps_.front());
+  }
+
+  [[nodiscard]] const std::vector<int>& groups() const { return candidate_.groups(); }
+
+ private:
+  [[nodiscard]] static Diagnosis fault(std::int64_t step, std::vector<Clue> clues,
+                                       std::map<std::string, double> figures) {
+    const std::string subject(name_of(clues.front()));
+    return {.pattern = Pattern::samples,
+            .clues = std::move(clues),
+            .step = step,
+            .metric = metric::samples,
+            .subject = subject,
+            .figures = std::move(figures)};
+  }
+
+  /// The share of a run's rows that repeat another of their step.
+  [[nodiscard]] double repeats(const OwnRows& run, bool once_a_group) const {
+    double distinct = 0;
+    double all = 0;
+    for (const auto step : steps_) {
+      for (const auto& [row, count] : run.rows(step, once_a_group)) {
+        ++distinct;
+        all += count;
+      }
+    }
+    return 1 - distinct / all;
+  }
+
+  /// Rows that are drawn with replacement repeat by chance, in the reference as much.
+  [[nodiscard]] std::optional<Diagnosis> shared_rows() const {
+    const auto step = steps_.front();
+    const bool meant = groups_are_meant();
+    const double share = repeats(candidate_, meant);
+    const auto rows = candidate_.rows(step, meant);
+    const bool as_reference = compare_samples(reference_.rows(step), rows).wrong() == 0;
+    if (share < 0.25 || as_reference || repeats(reference_, true) > (meant ? share / 4 : 0.9)) return std::nullopt;
+    return fault(step, {Clue::ranks_share_rows},
+                 {{"distinct", rows.size()}, {"candidate_rows", candidate_.size(step, meant)}});
+  }
+
+  [[nodiscard]] std::optional<Diagnosis> repeated_step(std::int64_t step) const {
+    const auto rows = candidate_.rows(step);
+    if (rows.size() < 4) return std::nullopt;  // So few come round again by chance.
+    for (const auto earlier : steps_) {
+      if (earlier >= step) break;
+      if (candidate_.size(earlier) != candidate_.size(step) || candidate_.rows(earlier) != rows) continue;
+      // A reference that never reshuffles repeats too, though its epoch may have another length.
+      const auto own = reference_.rows(step);
+      if (std::ranges::any_of(steps_, [&](auto other) { return other != step && reference_.rows(other) == own; }))
+        break;
+      return fault(step, {Clue::epoch_repeats, Clue::sampler_epoch}, {{"earlier", earlier}});
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<Diagnosis> wrong_size(std::int64_t step) const {
+    const auto due = static_cast<double>(reference_.size(step));
+    const auto size = static_cast<double>(candidate_.size(step));
+    if (size == due || criteria_.fixed_batch) return std::nullopt;
+    const double accumulation = criteria_.params.value("accumulation", 1.0);
+    const Clue cause = step > steps_.front()        ? Clue::size_at_epoch_end
+                       : size * accumulation == due ? Clue::steps_each_micro_batch
+                                                    : Clue::size_follows_layout;
+    Diagnosis found = fault(step, {Clue::wrong_step_size, cause}, {{"rows", due}, {"candidate_rows", size}});
+    if (cause == Clue::size_follows_layout) found.ratio = size / due;
+    return found;
+  }
+
+  /// Rows that began as the reference's have no reason to part from them, unless noise moves the same generator.
+  [[nodiscard]] std::optional<Diagnosis> parting(std::int64_t step) const {
+    const auto differ = [&](std::int64_t at) {
+      return compare_samples(reference_.rows(at), candidate_.rows(at)).wrong() > 0;
+    };
+    if (!differ(step) || differ(steps_.front()) || has_unpinned_noise(evidence_)) return std::nullopt;
+    Diagnosis found = other_samples(reference_.rows(step), candidate_.rows(step), step);
+    found.clues.push_back(Clue::rows_part_later);
+    return found;
+  }
+
+  const Evidence& evidence_;
+  const Criteria& criteria_;
+  bool by_index_;
+  OwnRows reference_;
+  OwnRows candidate_;
+  std::vector<std::int64_t> steps_;
+};
+
+}  // namespace
+
+Diagnosis other_samples(const RowCounts& reference, const RowCounts& candidate, std::int64_t step) {
+  const auto difference = compare_samples(reference, candidate);
+  return {.pattern = Pattern::samples,
+          .clues = {Clue::other_samples},
+          .step = step,
+          .metric = metric::samples,
+          .figures = {{"rows", difference.reference_rows},
+                      {"missed", difference.missed},
+                      {"repeated", difference.repeated},
+                      {"foreign", difference.foreign}}};
+}
+
+void judge_samples(const Evidence& evidence, const Criteria& criteria, const std::vector<std::int64_t>& steps,
+                   Judgement& judgement) {
+  const auto fault = criteria.split ? RowFaults(evidence, criteria, steps).first(judgement) : std::nullopt;
+  Tally tally(ThresholdSource::exact, steps.size());
+  for (const auto number : steps) {
+    const auto& reference = step_of(evidence.reference().trace, number).samples;
+    const auto& candidate = step_of(evidence.candidate->trace, number).samples;
+    if (reference.empty() || candidate.empty()) continue;
+    const auto difference = compare_samples(reference, candidate);
+    const auto rows = static_cast<double>(std::max(1, difference.reference_rows));
+    // A pin has made the rows equal, and must not hide that the script's own were wrong.
+    const double error = difference.wrong() == 0 && fault && fault->step == number ? 1 : difference.wrong() / rows;
+    tally.add({number, rows, static_cast<double>(difference.candidate_rows), error, 0});
+  }
+  MetricReport report = tally.finish();
+  if (report.steps_compared == 0) return;
+  judgement.metrics[metric::samples] = std::move(report);
+  if (fault) judgement.proofs.push_back(*fault);
+}
+
+bool has_other_rows(const Evidence& evidence, const Criteria& criteria, const Judgement& judgement) {
+  const auto samples = judgement.metrics.find(metric::samples);
+  if (samples == judgement.metrics.end()) return criteria.knows_batches && !evidence.pinned(Pin::samples);
+  return failed(samples->second) && std::ranges::none_of(judgement.proofs, [&](const Diagnosis& proof) {
+           return proof.metric == metric::samples && proof.step == samples->second.first_bad_step;
+         });
+}
+
+std::vector<int> row_groups(const Evidence& evidence, const Criteria& criteria) {
+  const RowFaults rows(evidence, criteria, {1});
+  const auto& groups = rows.groups();
+  const bool shared = !groups.empty() && std::cmp_less(std::ranges::max(groups) + 1, groups.size());
+  return shared && rows.groups_are_meant() ? groups : std::vector<int>{};
+}
+
+}  // namespace gradgate

@@ -1,0 +1,107 @@
+#pragma once
+
+#include "model/vocabulary.hpp"
+
+/// The things that a diagnosis can state, each after its evidence was checked. reports/clue_wording.cpp has their
+/// words.
+// clang-format off
+#define GRADGATE_CLUES(EACH) \
+  EACH(stated) \
+  EACH(also_differs) \
+  EACH(unknown_divergence) \
+  EACH(race) \
+  EACH(changed_from_baseline) \
+  EACH(no_longer_zero) \
+  EACH(keep_as_baseline) \
+  EACH(replicas_start_apart) \
+  EACH(other_initial_weights) \
+  EACH(left_in_eval_mode) \
+  EACH(other_samples) \
+  EACH(rows_not_pinned) \
+  EACH(rows_after_resume) \
+  EACH(rows_part_later) \
+  EACH(epoch_repeats) \
+  EACH(sampler_epoch) \
+  EACH(ranks_share_rows) \
+  EACH(wrong_step_size) \
+  EACH(steps_each_micro_batch) \
+  EACH(size_follows_layout) \
+  EACH(size_at_epoch_end) \
+  EACH(no_gradient) \
+  EACH(loss_is_right) \
+  EACH(gradients_scaled) \
+  EACH(loss_and_gradients_scaled) \
+  EACH(gradients_scaled_once) \
+  EACH(loss_and_gradients_scaled_once) \
+  EACH(gradients_off_once) \
+  EACH(no_later_step_differs) \
+  EACH(next_step_is_nearer) \
+  EACH(short_window) \
+  EACH(special_step) \
+  EACH(some_gradients) \
+  EACH(its_replicas_differ) \
+  EACH(what_sets_it_apart) \
+  EACH(gradients_after_resume) \
+  EACH(gradients_point_elsewhere) \
+  EACH(all_frozen) \
+  EACH(some_frozen) \
+  EACH(coarser_weights) \
+  EACH(ranks_skip_apart) \
+  EACH(replicas_differ) \
+  EACH(gradients_unreduced) \
+  EACH(gradients_reduced) \
+  EACH(norm_too_low) \
+  EACH(norm_too_high) \
+  EACH(schedule_too_fast) \
+  EACH(rate_scaled) \
+  EACH(rate_differs) \
+  EACH(look_at_scheduler) \
+  EACH(wrong_update) \
+  EACH(gradients_are_right) \
+  EACH(logged_loss_scaled) \
+  EACH(loss_and_norm_scaled) \
+  EACH(logged_norm_scaled) \
+  EACH(loss_scaled_in_log) \
+  EACH(other_steps) \
+  EACH(training_is_right) \
+  EACH(tokens_seen_scaled) \
+  EACH(eval_loss_scaled) \
+  EACH(own_metric_scaled) \
+  EACH(drifts) \
+  EACH(nonfinite_tensor) \
+  EACH(nonfinite_number) \
+  EACH(parted_before) \
+  EACH(zero_by_zero) \
+  EACH(reference_failed) \
+  EACH(ranks_part_then) \
+  EACH(launcher_failed) \
+  EACH(rank_failed) \
+  EACH(before_the_others) \
+  EACH(after_last_step) \
+  EACH(in_step) \
+  EACH(with_ending) \
+  EACH(with_error) \
+  EACH(with_last_words) \
+  EACH(lingers) \
+  EACH(no_progress) \
+  EACH(timed_out) \
+  EACH(overflow_not_shared) \
+  EACH(other_collectives) \
+  EACH(ranks_held_up) \
+  EACH(look_at_stacks) \
+  EACH(raise_timeout)
+// clang-format on
+
+namespace gradgate {
+
+#define GRADGATE_VALUE(name) name,
+enum class Clue : std::uint8_t { GRADGATE_CLUES(GRADGATE_VALUE) };
+#undef GRADGATE_VALUE
+
+#define GRADGATE_WORD(name) #name,
+inline constexpr auto clue_names = std::to_array<std::string_view>({GRADGATE_CLUES(GRADGATE_WORD)});
+#undef GRADGATE_WORD
+
+constexpr const auto& names_of(Clue) { return clue_names; }
+
+}  // namespace gradgate

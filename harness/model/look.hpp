@@ -1,0 +1,27 @@
+#pragma once
+
+#include "model/probe_settings.hpp"
+
+namespace gradgate {
+
+/// One comparison of a cell with its reference. docs/thresholds.md says when the judge asks for each.
+struct Look {
+  enum class Kind : std::uint8_t {
+    as_written,
+    pinned,
+    perturbed,           ///< Both sides start from slightly changed weights.
+    candidate_repeated,  ///< The candidate runs once more, the same in every way.
+    reference_repeated,  ///< A second run of the reference takes the candidate's place.
+  };
+
+  Kind kind = Kind::as_written;
+  Steering steering;  ///< Of both sides. Whoever runs them adds the recording's folder.
+
+  bool operator==(const Look&) const = default;
+};
+
+inline constexpr auto look_names =
+    std::to_array<std::string_view>({"as_written", "pinned", "perturbed", "candidate_repeated", "reference_repeated"});
+constexpr const auto& names_of(Look::Kind) { return look_names; }
+
+}  // namespace gradgate

@@ -1,0 +1,227 @@
+#include "reports/wording.hpp"
+
+namespace gradgate {
+
+std::string_view wording_of(Clue clue) {
+  switch (clue) {
+    case Clue::stated:
+      return "{reason}";
+    case Clue::also_differs:
+      return ". Apart from that, `{other}` differs from step {other_step}";
+    case Clue::unknown_divergence:
+      return "a real divergence that fits no known pattern: `{metric}`{of_tensors} is off by {error:.2g} {since}, "
+             "where {allowed:.2g} is allowed";
+    case Clue::race:
+      return "the result does not repeat: one run of this layout differed from the reference in `{metric}`{of_tensors} "
+             "at step {step}, by {error:.2g} where {allowed:.2g} is allowed, and the same command run again gave other "
+             "values. Look for a race: a tensor that is read before its collective or its copy has finished, or memory "
+             "that was never set";
+    case Clue::changed_from_baseline:
+      return "it agrees with its reference, but not with the baseline: `{metric}` has changed by {percent:+.2g}% at "
+             "step {step}";
+    case Clue::no_longer_zero:
+      return "it agrees with its reference, but not with the baseline: `{metric}` is no longer zero at step {step}";
+    case Clue::keep_as_baseline:
+      return ". The training has changed on one device too. If that is meant, keep this run with `gradgate baseline`";
+
+    case Clue::replicas_start_apart:
+      return "replicas differ before the first step, in {tensors}. Seed every rank alike, or broadcast the weights";
+    case Clue::other_initial_weights:
+      return "the runs start from different weights, in {tensors}, so nothing later can agree. Seed the model in the "
+             "same way in every layout, or load one checkpoint made by `subject.setup`";
+    case Clue::left_in_eval_mode:
+      return "the {side} trains in evaluation mode {since}, so its dropout and batch norm are off. Look for a "
+             "model.eval() with no model.train() after it";
+    case Clue::other_samples:
+      return "the runs train on different samples {since}: of the reference's {rows} rows {missed} are missed and "
+             "{repeated} repeated, and {foreign} others come in";
+    case Clue::rows_not_pinned:
+      return ". That hides whether the gradients are right. Give every layout the same global batches, or let the gate "
+             "pin the rows of a Python training, which it does unless `pin` is off or `samples` is required";
+    case Clue::rows_after_resume:
+      return ". Look at the data position that the checkpoint saves and restores";
+    case Clue::rows_part_later:
+      return ". The steps before had the same rows: look at how the end of an epoch is padded or dropped, and at the "
+             "next shuffle";
+    case Clue::epoch_repeats:
+      return "at step {step} the candidate trains on the rows of its step {earlier} again, and the reference does not. "
+             "It repeats an earlier batch";
+    case Clue::sampler_epoch:
+      return ": look at whether the sampler learns the epoch";
+    case Clue::ranks_share_rows:
+      return "several ranks or micro-batches read the same rows {since}: only {distinct} of that step's "
+             "{candidate_rows} rows are distinct. Give the data loader a distributed sampler, or each rank a seed of "
+             "its own";
+    case Clue::wrong_step_size:
+      return "step {step} trains on {candidate_rows} rows, and the reference's on {rows}";
+    case Clue::steps_each_micro_batch:
+      return ", which is 1/accumulation of them: the optimizer steps on every micro-batch. Step it once the last "
+             "micro-batch of a window is in";
+    case Clue::size_follows_layout:
+      return ", which is {factor} as many. Look at whether the script takes its batch size for each rank or for all of "
+             "them";
+    case Clue::size_at_epoch_end:
+      return ". Look at how the end of an epoch is padded or dropped";
+
+    case Clue::no_gradient:
+      return "no gradient reaches {tensors} {since}. Look for a detach, or for reentrant checkpointing of inputs that "
+             "need no gradient";
+    case Clue::loss_is_right:
+      return "the loss of step {step} is right, but ";
+    case Clue::gradients_scaled:
+      return "every gradient is {times} {since}. Look at what is divided between the loss that is logged and the one "
+             "given to backward, and at sum or mean in the reduction";
+    case Clue::loss_and_gradients_scaled:
+      return "the loss and every gradient are {times} {since}. Look for a division of the loss that is made twice or "
+             "not at all, such as a global token count followed by a mean over ranks";
+    case Clue::gradients_scaled_once:
+      return "at step {step} every gradient is {times}";
+    case Clue::loss_and_gradients_scaled_once:
+      return "at step {step} the loss and every gradient are {times}";
+    case Clue::gradients_off_once:
+      return "at step {step} the gradients are {percent:.0f}% off";
+    case Clue::no_later_step_differs:
+      return ", and no later step differs";
+    case Clue::next_step_is_nearer:
+      return ", and at the next step only {next_percent:.2g}% off, which that one update may explain";
+    case Clue::short_window:
+      return ". Look at what is special there: a short last accumulation window that is still divided by the full one, "
+             "or an evaluation";
+    case Clue::special_step:
+      return ". Look at what is special there: an evaluation that clears them, a short window, or the end of an epoch";
+    case Clue::some_gradients:
+      return "at step {step}, only the gradient of {tensors} is wrong";
+    case Clue::its_replicas_differ:
+      return ", and its replicas differ";
+    case Clue::what_sets_it_apart:
+      return ". Look at what sets it apart: a missing reduction over ranks, tied or frozen rows, or its own sharding";
+    case Clue::gradients_after_resume:
+      return "the gradients are wrong {since}. Look at what the checkpoint leaves out";
+    case Clue::gradients_point_elsewhere:
+      return "from the same weights, the gradients point elsewhere at step 1 (by {percent:.0f}%), as they do when "
+             "tokens or rows weigh differently. Look at what the loss is divided by: a mean of micro-batch means, each "
+             "rank's own count, or labels that should be ignored";
+
+    case Clue::all_frozen:
+      return "the parameters are frozen: no update ever reaches them. Look for two layers that each skip optimizer "
+             "steps, or an optimizer that holds other tensors than the model";
+    case Clue::some_frozen:
+      return "the candidate never updates {tensors}, which the reference trains. Look at whether the optimizer holds "
+             "it after wrapping or sharding, and whether it gets a gradient";
+    case Clue::coarser_weights:
+      return "the candidate keeps {tensors} in {type} where the reference has {reference_type}, so small updates are "
+             "lost {since}. Keep master weights in fp32";
+    case Clue::ranks_skip_apart:
+      return "replicas differ from step {step}: {skipping} of {ranks} ranks skipped the update. Share the overflow "
+             "flag between ranks";
+    case Clue::replicas_differ:
+      return "replicas differ {since}: ranks {first_rank} and {second_rank} hold different values of {tensors}";
+    case Clue::gradients_unreduced:
+      return ". The ranks' gradients of {unreduced} differ too, so look for a reduction that is left out, as by "
+             "no_sync on the last micro-batch";
+    case Clue::gradients_reduced:
+      return ". The ranks' gradients of those are equal, so look for clipping or an update that runs on some ranks "
+             "only";
+    case Clue::norm_too_low:
+      return "the gradients of step {step} are right, but their norm is {times}, and clipping uses it. Look for shards "
+             "or stages that are left out of the sum";
+    case Clue::norm_too_high:
+      return "the gradients of step {step} are right, but their norm is {times}, and clipping uses it. Look for "
+             "replicated gradients that are counted on every rank";
+    case Clue::schedule_too_fast:
+      return "the learning-rate schedule runs {factor} as fast as the reference's. Step the scheduler once an update, "
+             "not once a micro-batch or a rank";
+    case Clue::rate_scaled:
+      return "the learning rate is {times} {since}";
+    case Clue::rate_differs:
+      return "the learning rate differs {since}";
+    case Clue::look_at_scheduler:
+      return ". Look at how often the scheduler steps, at its length, and at any scaling by the layout";
+    case Clue::wrong_update:
+      return "the gradients of step {step} are right, but the update of {tensors} is wrong. Look at the optimizer: its "
+             "sharded state, the ends of its shards, its groups, and clipping";
+
+    case Clue::gradients_are_right:
+      return "the gradients are right, but ";
+    case Clue::logged_loss_scaled:
+      return "the logged loss is {times} {since}. Look at how it is reduced over ranks and micro-batches before it is "
+             "logged";
+    case Clue::loss_and_norm_scaled:
+      return "the loss and the gradient norm are {times} {since}. Look for a division of the loss that is made twice "
+             "or not at all";
+    case Clue::logged_norm_scaled:
+      return "the gradient norm is {times} {since}. A log cannot tell whether the gradients or only their norm are "
+             "wrong";
+    case Clue::loss_scaled_in_log:
+      return "the loss is {times} {since}. Its log cannot tell whether the gradients are scaled too";
+    case Clue::other_steps:
+      return "the runs take different steps: {reason}. Look for a run that stops early, and for steps counted in "
+             "micro-batches";
+    case Clue::training_is_right:
+      return "the training is right, but ";
+    case Clue::tokens_seen_scaled:
+      return "`tokens_seen` is {times} {since}. Look at whether it counts padding, and whether it is summed over the "
+             "ranks once";
+    case Clue::eval_loss_scaled:
+      return "the evaluation loss is {times} at step {step}. Look for a training factor applied in evaluation, and for "
+             "rows repeated to fill the last batch";
+    case Clue::own_metric_scaled:
+      return "`{metric}` is {times} at step {step}. Look at how it is reduced over ranks and micro-batches, and for "
+             "rows repeated to fill the last batch";
+    case Clue::drifts:
+      return "`{metric}` agrees until step {last_good_step} and then drifts away gradually, as round-off does in a "
+             "long run; a bug in the split shows at once. Compare fewer steps, smooth them, or give several references "
+             "as a band";
+
+    case Clue::nonfinite_tensor:
+      return "NaN or infinity first appears at step {step}, on rank {rank}, in the {part} of {tensors}, where the "
+             "reference is finite";
+    case Clue::nonfinite_number:
+      return "NaN or infinity first appears at step {step}, in `{metric}`, where the reference is finite";
+    case Clue::parted_before:
+      return ". The runs had parted before, in `{other}` at step {other_step}";
+    case Clue::zero_by_zero:
+      return ". Look for 0/0 on a rank or micro-batch that holds no labels";
+    case Clue::reference_failed:
+      return "the reference itself failed, so there is nothing to compare with: ";
+    case Clue::ranks_part_then:
+      return "{disagreement}. Then ";
+    case Clue::launcher_failed:
+      return "the launcher failed";
+    case Clue::rank_failed:
+      return "rank {rank} failed";
+    case Clue::before_the_others:
+      return " first";
+    case Clue::after_last_step:
+      return ", after its last step";
+    case Clue::in_step:
+      return ", in step {step}";
+    case Clue::with_ending:
+      return " ({ending})";
+    case Clue::with_error:
+      return ": {message}";
+    case Clue::with_last_words:
+      return "; its last words: {message}";
+    case Clue::lingers:
+      return "the training finished its last step, but {who} had not left when the limit of {limit:g} s passed. Look "
+             "at the teardown: a barrier, a thread or a child that does not end";
+    case Clue::no_progress:
+      return "no rank made progress for {limit:g} s";
+    case Clue::timed_out:
+      return "it was still running when `timeout` passed, after {limit:g} s";
+    case Clue::overflow_not_shared:
+      return ": {disagreement}. Only {skipping} of {ranks} ranks skipped update {skipped_step}: share the overflow "
+             "flag between them";
+    case Clue::other_collectives:
+      return ": {disagreement}. Every rank must enter the same collectives in the same order";
+    case Clue::ranks_held_up:
+      return ": {disagreement}. Look at what keeps the others from that call";
+    case Clue::look_at_stacks:
+      return ". The ranks agree on their collectives, so look at their stacks";
+    case Clue::raise_timeout:
+      return ". If it is only slow, raise `timeout`";
+  }
+  return {};
+}
+
+}  // namespace gradgate
