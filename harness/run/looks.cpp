@@ -65,8 +65,8 @@ class LookRuns {
     std::string label = cell_.id + label_of(steering);
     if (look.kind == Look::Kind::perturbed) label += "/perturbed";
     if (look.kind == Look::Kind::candidate_repeated) label += "/repeated";
-    const bool pointless = !debugger_ && reference_.known_useless(look.steering);
-    candidates_.push_back(pointless ? Run{} : trainings_.run(scenario_, cell_.run, label, steering, debugger_));
+    const auto pointless = [&] { return !debugger_ && reference_.known_useless(look.steering); };
+    candidates_.push_back(pointless() ? Run{} : trainings_.run(scenario_, cell_.run, label, steering, debugger_, pointless));
     return reference_.evidence_for(candidates_.back(), look.steering);
   }
 
