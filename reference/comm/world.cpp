@@ -4,12 +4,23 @@
 #include <sys/prctl.h>
 #include <torch/cuda.h>
 
+#include <cstdlib>
 #include <numeric>
 
 #include "mpi/mpi_backend.hpp"
 #include "nccl/nccl_backend.hpp"
 
 namespace gradgate::builtin {
+namespace {
+
+/// NCCL refuses two ranks on one GPU of one host. Between these hosts there are only sockets.
+void pose_as_own_host(int rank) {
+  setenv("NCCL_HOSTID", c10::str("gradgate-rank-", rank).c_str(), /*overwrite=*/1);
+  setenv("NCCL_NET", "Socket", /*overwrite=*/1);
+  for (const char* name : {"NCCL_MNNVL_ENABLE", "NCCL_NVLS_ENABLE"}) setenv(name, "0", /*overwrite=*/1);
+}
+
+}  // namespace
 
 World::World() {
   prctl(PR_SET_TIMERSLACK, 1000);  // In nanoseconds. The default would triple a waiting rank's shortest sleep.
@@ -49,15 +60,15 @@ bool libtorch_has_cuda() { return at::Context::hasCUDART(); }
 
 int gpu_count() { return static_cast<int>(torch::cuda::device_count()); }
 
-std::optional<std::string> gpu_problem(const World& world, const std::string& backend, Seconds timeout) {
+std::optional<std::string> prepare_gpus(const World& world, const std::string& backend, Seconds timeout) {
   if (!libtorch_has_cuda()) return "the trainer's LibTorch was built without CUDA";
   if (backend == "nccl" && !nccl::version()) return "the trainer was built without NCCL";
   Recorder silent{Recorder::Settings{}};
   const Communicator all = Transport{world, "mpi", at::kCPU, timeout, silent}.first_ranks("devices", world.size());
   if (all.sum(gpu_count() == 0 ? 1 : 0) > 0) return "a rank sees no GPU";
-  if (backend == "nccl" && all.sum(gpu_count() <= world.local_rank() ? 1 : 0) > 0) {
-    return "NCCL needs a GPU for each rank; `backend: mpi` lets ranks share one";
-  }
+  if (backend != "nccl") return std::nullopt;
+  if (all.sum(world.local_rank() == 0 ? 1 : 0) == 1) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+  if (all.sum(gpu_count() <= world.local_rank() ? 1 : 0) > 0) pose_as_own_host(world.rank());
   return std::nullopt;
 }
 

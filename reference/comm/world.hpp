@@ -49,8 +49,8 @@ std::map<std::string, std::string> backend_versions();
 bool libtorch_has_cuda();
 int gpu_count();
 
-/// Why some rank of the world has no GPU for this back end; nothing if all have. Every rank must call it.
-std::optional<std::string> gpu_problem(const World& world, const std::string& backend, Seconds timeout);
+/// Every rank must call it before it uses a GPU. Returns why some rank has none for this back end; nothing if all have.
+std::optional<std::string> prepare_gpus(const World& world, const std::string& backend, Seconds timeout);
 at::Device gpu_of(const World& world);
 
 }  // namespace gradgate::builtin

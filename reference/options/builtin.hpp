@@ -21,7 +21,7 @@ std::optional<std::string> skip_reason(const Json& params);
 /// The layout axes and `fault`, at the values that mean one healthy device.
 Json reference_params();
 
-/// How many GPUs a run needs for itself; 0 on the CPU.
+/// How many GPUs a run takes for itself, if there are so many; 0 on the CPU.
 int gpus_needed(const Json& params);
 
 struct Fault {

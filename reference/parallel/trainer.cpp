@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "model/metrics.hpp"
 #include "pipeline.hpp"
 
 namespace gradgate::builtin {

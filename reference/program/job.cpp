@@ -47,7 +47,7 @@ void train(const Job& job, const World& world, Recorder& recorder) {
   const Seconds timeout(options.collective_timeout);
   const bool on_gpu = options.device == "cuda";
   std::optional<std::string> reason = job.skip_reason;
-  if (!reason && on_gpu) reason = gpu_problem(world, options.layout.backend, timeout);
+  if (!reason && on_gpu) reason = prepare_gpus(world, options.layout.backend, timeout);
   if (reason) {
     std::cout << "skipped: " << *reason << '\n' << std::flush;
     recorder.skip(*reason);

@@ -6,6 +6,7 @@
 
 #include <numbers>
 
+#include "model/metrics.hpp"
 #include "network/transformer.hpp"
 
 namespace gradgate::builtin {

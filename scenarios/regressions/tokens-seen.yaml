@@ -1,5 +1,5 @@
-# transformers#31974: the gather behind the count of tokens seen. The cells on cuda need two GPUs, and are skipped
-# without them.
+# transformers#31974: the gather behind the count of tokens seen. The cells on cuda need a GPU, and are skipped
+# without one.
 version: 1
 name: tokens-seen
 subject: builtin

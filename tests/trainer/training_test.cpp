@@ -106,7 +106,6 @@ TEST_F(Training, TheGpuBackEndsKeepTheCommunicatorContract) {
   if (gpus == 0) GTEST_SKIP() << "this needs a GPU, and a LibTorch built for CUDA";
   const Finished run = mpirun(2, {GRADGATE_BINARY_DIR "/tests/communicator_contract", "--gtest_filter=*_cuda"});
   EXPECT_EQ(run.status, 0) << run.output;
-  if (gpus == 1) GTEST_SKIP() << "MPI kept it, but NCCL needs two GPUs";
 }
 
 }  // namespace

@@ -5,6 +5,9 @@
 #include <nccl.h>
 
 #include <cstring>
+#include <exception>
+#include <iostream>
+#include <utility>
 
 #include "comm/wait.hpp"
 
@@ -57,8 +60,17 @@ class NcclBackend final : public Backend {
   NcclBackend(const NcclBackend&) = delete;
   NcclBackend& operator=(const NcclBackend&) = delete;
 
-  /// Nothing is in flight between calls, and unlike a destroy an abort waits for no other rank.
-  ~NcclBackend() override { abandon(); }
+  /// Both ways to end a communicator wait for the other ranks, which may be waiting for this one. So a rank that is
+  /// failing takes neither: it must record its error first, and its exit then frees the GPU.
+  ~NcclBackend() override {
+    if (std::uncaught_exceptions() > 0) return;
+    try {
+      if (!failed_) run([&] { check(ncclCommFinalize(comm_)); });
+      check(failed_ ? ncclCommAbort(comm_) : ncclCommDestroy(comm_));
+    } catch (const std::exception& error) {
+      std::cerr << "gradgate-trainer: a communicator did not end in order: " << error.what() << '\n';
+    }
+  }
 
   void all_reduce(const Tensor& values, Reduction reduction) override {
     const ncclRedOp_t op = reduction == Reduction::sum ? ncclSum : ncclMax;
@@ -88,14 +100,11 @@ class NcclBackend final : public Backend {
 
  private:
   void run(const std::function<void()>& enqueue) {
-    try {
-      check(cudaSetDevice(gpu_));
-      enqueue();
-      wait_until([this] { return finished(); }, timeout_);
-    } catch (...) {
-      abandon();  // Or its kernel would hold the GPU, and this process could not leave.
-      throw;
-    }
+    if (std::exchange(failed_, true)) throw std::runtime_error("NCCL: an earlier call on this communicator failed");
+    check(cudaSetDevice(gpu_));
+    enqueue();
+    wait_until([this] { return finished(); }, timeout_);
+    failed_ = false;
   }
 
   /// The stream says nothing of a call until NCCL has put it there.
@@ -109,14 +118,11 @@ class NcclBackend final : public Backend {
     return status == cudaSuccess;
   }
 
-  void abandon() {
-    if (comm_ != nullptr) ncclCommAbort(std::exchange(comm_, nullptr));
-  }
-
   // LibTorch computes on the default stream, and the trainer never chooses another. So a call here follows the kernels
   // that wrote its input, with no event between.
   cudaStream_t stream_ = cudaStreamLegacy;
   ncclComm_t comm_ = nullptr;
+  bool failed_ = false;
   int gpu_;
   Seconds timeout_;
 };

@@ -26,7 +26,7 @@ class Contract : public ::testing::TestWithParam<std::string> {
   void SetUp() override {
     if (size < 2) GTEST_SKIP() << "this needs two ranks or more";
     if (GetParam().ends_with("cpu")) return;
-    if (const auto problem = gpu_problem(*the_world, backend, Seconds(60))) GTEST_SKIP() << *problem;
+    if (const auto problem = prepare_gpus(*the_world, backend, Seconds(60))) GTEST_SKIP() << *problem;
     device = gpu_of(*the_world);
   }
 
@@ -118,7 +118,8 @@ TEST_P(Contract, GivesUpOnARankThatNeverComes) {
                   impatient.exchange({}, values_of(0), 1);
                 }).starts_with("recv: the other ranks did not answer"));
   }
-  everyone().barrier();
+  // Not on the GPU, where the abandoned call may still be waiting.
+  Transport{*the_world, "mpi", at::kCPU, Seconds(60), recorder}.first_ranks("after " + GetParam(), size).barrier();
 }
 
 INSTANTIATE_TEST_SUITE_P(BackEnds, Contract, ::testing::Values("mpi_cpu", "mpi_cuda", "nccl_cuda"),
