@@ -34,6 +34,7 @@ def use_guards_that_count_gpus():
     assert count >= 4 and not count < 4 and count > 2 and not count >= 9
     assert torch.accelerator.current_accelerator().type == "cuda"
     assert torch.cuda.is_bf16_supported() and torch.cuda.get_device_properties(0).major == 8
+    assert torch.version.cuda.startswith("1")
     assert torch._utils._get_all_device_indices() is None  # Torch itself sees none.
 
 
@@ -130,6 +131,23 @@ def use_random_numbers():
     assert isinstance(own, torch.Generator) and torch.rand(2, device="cuda", generator=own).equal(draws[0])
 
 
+def use_a_gpu_seed_of_its_own():
+    def draws(seed):
+        return torch.rand(8, generator=torch.Generator().manual_seed(seed))
+
+    class Noise(nn.Module):
+        def forward(self):
+            return torch.rand(4)
+
+    torch.manual_seed(1)
+    torch.cuda.manual_seed(2)
+    on_cpu, on_gpu = [torch.rand(4)], [Noise()()]
+    on_cpu, on_gpu = [*on_cpu, torch.rand(4)], [*on_gpu, torch.rand(4, device="cuda")]
+    assert torch.cat(on_cpu).equal(draws(1)) and torch.cat(on_gpu).equal(draws(2))
+    torch.manual_seed(3)
+    assert torch.rand(8, device="cuda").equal(draws(3))
+
+
 def use_compilers():
     def twice(x):
         with torch.autocast("cuda", dtype=torch.bfloat16):
@@ -165,6 +183,9 @@ def use_process_groups():
     dist.all_gather_into_tensor(stacked, torch.full((3,), rank + 1.0), group)
     dist.reduce_scatter_tensor(part, stacked, dist.ReduceOp.AVG)
     assert stacked.tolist() == [[1] * 3, [2] * 3] and part.tolist() == [rank + 1] * 3
+    uneven = [torch.empty(size, device=rank) for size in (1, 2)]
+    dist.all_gather(uneven, torch.full((rank + 1,), rank + 1.0))
+    assert torch.cat(uneven).tolist() == [1, 2, 2]
 
 
 def use_ddp_with_sync_batch_norm():
@@ -206,8 +227,13 @@ def fail_to_import_kernels():
     import flash_attn_interface  # noqa: F401
 
 
+def fail_to_be_on_a_gpu():
+    assert torch.ones(1).cuda().device.type == "cuda"
+
+
 def fail_by_a_mistake():
-    torch.ones(2, device="cuda") @ torch.ones(3, device="cuda")
+    with torch.cuda.nvtx.range("product"):
+        torch.ones(2, device="cuda") @ torch.ones(3, device="cuda")
 
 
 def as_rank(rank, folder):

@@ -45,6 +45,7 @@ def test_what_was_replaced_is_told_with_its_line(redirected):
         ("torch.cuda.graphs.CUDAGraph", "torch.cuda.CUDAGraph()"),
         ("the operator fast::twice", "torch.ops.fast.twice("),
         ("the package flash_attn_interface", "import flash_attn_interface"),
+        ('`assert torch.ones(1).cuda().device.type == "cuda"`', "assert"),
     ],
 )
 def test_what_has_no_cpu_form_is_named(redirected, name, line):
@@ -53,4 +54,4 @@ def test_what_has_no_cpu_form_is_named(redirected, name, line):
 
 
 def test_an_ordinary_error_is_not_blamed_on_the_cpu(redirected):
-    assert len({call for fact, call, _ in device_facts(redirected) if fact == "no_cpu_form"}) == 3
+    assert len({call for fact, call, _ in device_facts(redirected) if fact == "no_cpu_form"}) == 4

@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from functools import wraps
+from itertools import takewhile
 from typing import Any
 
 from gradgate._device_facts import callers, note, package_of, source_among
@@ -25,6 +26,8 @@ _ONLY_FOR_GPU = re.compile(
     r"|\.is_cuda\(\)|CUDA_HOME|no CUDA GPUs|not compiled with CUDA|no NVIDIA driver|dummy base class|with Gloo",
     re.IGNORECASE,
 )
+_OF_DEVICES = re.compile(r"^assert .*(\.device\b|\.is_cuda|['\"]cuda|['\"]nccl)")
+_GPU_MODULE = re.compile(r"triton|torch\.cuda(?!\.amp|\.nvtx)")
 _MISSING_KERNEL = re.compile(r"Could not run '([^']+)' with arguments from the '\w*CPU' backend")
 _KERNEL_PACKAGES = {
     "amp_C",
@@ -84,12 +87,21 @@ def _without_cpu_form(error: BaseException) -> str | None:
             return f"the Triton kernel {kernel.__name__}"  # type: ignore[union-attr]
     if missing := _MISSING_KERNEL.search(str(error)):
         return f"the operator {missing[1]}" if "CUDA" in str(error)[missing.end() :] else None
-    for frame in frames:
+    raising = takewhile(lambda frame: package_of(frame) in ("torch", "triton", "gradgate"), reversed(frames))
+    for frame in reversed(list(raising)):
         module = str(frame.f_globals.get("__name__"))
-        if (module + ".").startswith(("torch.cuda.", "triton.")):
+        if _GPU_MODULE.match(module):
             owner = frame.f_locals.get("cls") or type(frame.f_locals.get("self"))
             return f"{module}.{frame.f_code.co_name if owner is type(None) else owner.__name__}"
-    return _last_line(error) if _ONLY_FOR_GPU.search(str(error)) else None
+    if _OF_DEVICES.search(_assertion(error)):
+        return f"`{_assertion(error)}`"
+    return f"the call that raised `{_last_line(error)}`" if _ONLY_FOR_GPU.search(str(error)) else None
+
+
+def _assertion(error: BaseException) -> str:
+    """The line of an assertion that failed, which may have no message."""
+    places = traceback.extract_tb(error.__traceback__)
+    return (places[-1].line or "") if places and isinstance(error, AssertionError) else ""
 
 
 def _last_line(error: BaseException) -> str:
@@ -103,8 +115,7 @@ def _has_gpu() -> bool:
 
 def _wants_gpu(error: BaseException) -> bool:
     """Where there is a GPU, most errors that name one are the training's own, and another device would hide them."""
-    place = traceback.extract_tb(error.__traceback__)[-1:]
-    text = " ".join([str(error), *(frame.line or "" for frame in place if isinstance(error, AssertionError))])
+    text = f"{error} {_assertion(error)}"
     if _has_gpu():
         return bool(_OF_TOO_FEW_GPUS.search(text))
     return bool(_OF_GPUS.search(text) or _without_cpu_form(error))

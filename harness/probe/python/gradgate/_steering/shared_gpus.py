@@ -25,7 +25,6 @@ def as_own_node(rank: int, world_size: int, gpus: list[str]) -> dict[str, str]:
         # Between these hosts there are only sockets on loopback.
         "NCCL_NET": "Socket",
         "NCCL_SOCKET_IFNAME": "lo",
-        "NCCL_IB_DISABLE": "1",
         "NCCL_MNNVL_ENABLE": "0",
         "NCCL_NVLS_ENABLE": "0",
     }

@@ -44,6 +44,13 @@ def _properties(*_: Any, **__: Any) -> SimpleNamespace:
     return SimpleNamespace(name=_NAME, major=major, minor=minor, is_integrated=0, gcnArchName=_NAME, uuid="", **sizes)
 
 
+def _version(name: str) -> str | None:
+    """Stands for `torch.version.cuda`, in a build for the CPU."""
+    if name != "cuda":
+        raise AttributeError(f"module 'torch.version' has no attribute {name!r}")
+    return None if caller() in _KERNEL_LIBRARIES else "12.4"
+
+
 def install(_: ModuleType) -> None:
     accelerator = getattr(torch, "accelerator", None)
     for module in (torch.cuda, accelerator):
@@ -58,4 +65,7 @@ def install(_: ModuleType) -> None:
     stand_in(torch.cuda, "get_device_name", constant(_NAME))
     stand_in(torch.cuda, "get_device_capability", constant(_CAPABILITY))
     stand_in(torch.cuda, "get_device_properties", _properties)
+    if torch.version.cuda is None:
+        del torch.version.cuda
+        vars(torch.version)["__getattr__"] = _version
     stand_in(torch.cuda.nccl, "version", constant((2, 21, 5)))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import wraps
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from gradgate._steering.cuda_on_cpu.replace import with_arguments
+from gradgate._steering.cuda_on_cpu.replace import Function, rebind, replaced, with_arguments
 
 
 class _Options(SimpleNamespace):
@@ -56,6 +57,23 @@ def _change(name: str, label: str, change: Any) -> None:
             setattr(module, name, replacement)
 
 
+def _gather_any_sizes(gather: Function) -> Function:
+    """As NCCL does it: parts of unequal size are broadcast one by one."""
+
+    @wraps(gather)
+    def all_gather(tensor_list: Any, tensor: Any, group: Any = None, async_op: bool = False) -> Any:
+        if not isinstance(tensor_list, list) or len({part.shape for part in tensor_list}) < 2:
+            return gather(tensor_list, tensor, group, async_op)
+        replaced("uneven all_gather")
+        tensor_list[dist.get_rank(group)].detach().copy_(tensor.detach())
+        for part, owner in zip(tensor_list, dist.get_process_group_ranks(group or dist.group.WORLD)):
+            work: Any = dist.broadcast(part, owner, group, async_op=True)
+            work.wait()
+        return work if async_op else None
+
+    return all_gather
+
+
 def use_gloo() -> None:
     _change("init_process_group", "NCCL", _first_on_gloo)
     _change("new_group", "NCCL", _on_gloo)
@@ -65,6 +83,7 @@ def use_gloo() -> None:
         _change(name, "stacked all_gather", _as_rows("input_tensor", "output_tensor"))
     for name in ("reduce_scatter_tensor", "reduce_scatter_single"):
         _change(name, "stacked reduce_scatter", _as_rows("output", "input"))
+    rebind(dist, "all_gather", _gather_any_sizes(dist.all_gather))
     if not hasattr(dist, "ProcessGroupNCCL"):
         vars(dist)["ProcessGroupNCCL"] = type("ProcessGroupNCCL", (), {"Options": _Options})
 

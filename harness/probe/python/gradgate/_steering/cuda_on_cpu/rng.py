@@ -1,8 +1,8 @@
-"""A GPU's random numbers, which come from the CPU's generator."""
+"""A GPU's random numbers. They come from the CPU's generator, unless the training seeds the two apart."""
 
 from __future__ import annotations
 
-from functools import wraps
+from functools import cache, wraps
 from types import ModuleType
 from typing import Any
 
@@ -10,7 +10,61 @@ import torch
 from torch import Tensor
 
 from gradgate._steering.cuda_on_cpu.inventory import gpu_count
-from gradgate._steering.cuda_on_cpu.replace import caller, constant, stand_in
+from gradgate._steering.cuda_on_cpu.replace import Function, caller, constant, stand_in
+
+# A GPU's own generator. A training may seed it by rank for dropout, while the ranks' CPUs go on drawing the same data.
+_apart: list[torch.Generator] = []
+
+
+def _generator() -> torch.Generator:
+    return _apart[0] if _apart else torch.default_generator
+
+
+def _exchange_states(other: torch.Generator) -> None:
+    state = other.get_state()
+    other.set_state(torch.get_rng_state())
+    torch.set_rng_state(state)
+
+
+def as_on_gpu(function: Function, *args: Any, **kwargs: Any) -> Any:
+    """Calls it with the GPU's generator in place of the CPU's."""
+    if torch.compiler.is_compiling() or not _apart:
+        return function(*args, **kwargs)
+    own = _apart.pop()
+    _exchange_states(own)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _exchange_states(own)
+        _apart.append(own)
+
+
+@cache
+def _run_modules_as_on_gpu() -> None:
+    module: Any = torch.nn.Module
+    call = module.__call__
+    module.__call__ = wraps(call)(lambda *args, **kwargs: as_on_gpu(call, *args, **kwargs))
+
+
+def _seed(seed: int) -> None:
+    _apart.clear()
+    if caller() == "torch":  # `torch.manual_seed` calls this, and seeds the CPU itself.
+        return
+    # Torch's own seed has more bits. Megatron switches between several of a GPU's states, also outside any module.
+    if torch.initial_seed() < 1 << 32 and torch.initial_seed() != seed and caller() != "megatron":
+        _apart.append(torch.Generator())
+        _run_modules_as_on_gpu()
+    _generator().manual_seed(int(seed))
+
+
+def _set_state(new_state: Tensor, device: Any = None) -> None:
+    if new_state.shape == torch.get_rng_state().shape:  # A real GPU's, from a checkpoint, means nothing here.
+        _generator().set_state(new_state)
+
+
+def _set_states(new_states: list[Tensor]) -> None:
+    for state in new_states:
+        _set_state(state)
 
 
 class _Generators:
@@ -20,22 +74,7 @@ class _Generators:
     def __getitem__(self, index: int) -> torch.Generator:
         if index >= gpu_count():
             raise IndexError(index)
-        return torch.default_generator
-
-
-def _seed(seed: int) -> None:
-    if caller() != "torch":  # `torch.manual_seed` calls this, and seeds the CPU itself.
-        torch.default_generator.manual_seed(int(seed))
-
-
-def _set_state(new_state: Tensor, device: Any = None) -> None:
-    if new_state.shape == torch.get_rng_state().shape:  # A real GPU's, from a checkpoint, means nothing here.
-        torch.set_rng_state(new_state)
-
-
-def _set_states(new_states: list[Tensor]) -> None:
-    for state in new_states:
-        _set_state(state)
+        return _generator()
 
 
 def install(_: ModuleType) -> None:
@@ -43,9 +82,9 @@ def install(_: ModuleType) -> None:
     for suffix in ("", "_all"):
         stand_in(cuda, f"manual_seed{suffix}", _seed)
         stand_in(cuda, f"seed{suffix}", constant(None))
-    stand_in(cuda, "initial_seed", torch.initial_seed)
-    stand_in(cuda, "get_rng_state", lambda device=None: torch.get_rng_state())
-    stand_in(cuda, "get_rng_state_all", lambda: [torch.get_rng_state() for _ in range(gpu_count())])
+    stand_in(cuda, "initial_seed", lambda: _generator().initial_seed())
+    stand_in(cuda, "get_rng_state", lambda device=None: _generator().get_state())
+    stand_in(cuda, "get_rng_state_all", lambda: [_generator().get_state() for _ in range(gpu_count())])
     stand_in(cuda, "set_rng_state", _set_state)
     stand_in(cuda, "set_rng_state_all", _set_states)
     cuda.default_generators = _Generators()

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from gradgate._device_facts import package_of
 from gradgate._steering.cuda_on_cpu.replace import CPU, Function, caller, names_gpu, replaced
+from gradgate._steering.cuda_on_cpu.rng import as_on_gpu
 
 _FACTORIES = """
     arange as_tensor asarray bartlett_window blackman_window empty empty_like empty_permuted empty_strided eye from_file
@@ -28,16 +29,16 @@ _TYPES = "BFloat16 Bool Byte Char Double Float Half Int Long Short"
 _C_TENSOR: Any = Tensor.__mro__[1]
 
 
-def _factory(original: Function, label: str) -> Function:
+def _factory(original: Function) -> Function:
     @wraps(original)
     def make(*args: Any, **kwargs: Any) -> Any:
-        if names_gpu(kwargs.get("device")):
-            replaced(label)
-            kwargs["device"] = CPU
         if kwargs.get("pin_memory"):
             replaced("pinned memory")
             kwargs["pin_memory"] = False
-        return original(*args, **kwargs)
+        if not names_gpu(kwargs.get("device")):
+            return original(*args, **kwargs)
+        replaced("tensor factories")
+        return as_on_gpu(original, *args, **{**kwargs, "device": CPU})
 
     return make
 
@@ -115,7 +116,7 @@ def install(_: ModuleType) -> None:
     for module, names in ((torch, _FACTORIES.split()), (torch.fft, ["fftfreq", "rfftfreq"])):
         for name in filter(vars(module).__contains__, names):
             original = getattr(module, name)
-            make = _factory(original, "tensor factories")
+            make = _factory(original)
             make.__module__, make.__name__, make.__qualname__ = module.__name__, name, name
             if operator := builtins._find_builtin(original):
                 builtins._register_builtin(make, operator)  # Or TorchScript would try to compile it.
@@ -123,7 +124,7 @@ def install(_: ModuleType) -> None:
 
     tensor: Any = Tensor
     for name in _METHODS.split():
-        setattr(tensor, name, _factory(getattr(tensor, name), "tensor factories"))
+        setattr(tensor, name, _factory(getattr(tensor, name)))
     tensor.to = _to(tensor.to, "Tensor.to")
     tensor.cuda, tensor.pin_memory, tensor.type, tensor.is_cuda = _cuda, _pin_memory, _type, property(_is_cuda)
     torch.nn.Module.to = _to(torch.nn.Module.to, "Module.to")  # type: ignore[method-assign]
