@@ -39,6 +39,7 @@ run_tests() {
     case $argument in
       --integration) integration=1 ;;
       --sanitize) sanitize=1 ;;
+      --gpu) fail "--gpu comes first, and goes with no other option" ;;
       *) options+=("$argument") ;;
     esac
   done

@@ -25,6 +25,26 @@ GpuDemand demand_of(const Invocation& invocation) {
 
 }  // namespace
 
+std::optional<Gpus::Claims> Gpus::try_to_claim(Job& job, const std::vector<std::string>& ids, std::size_t count) {
+  const bool open = crowded_ && (job.invocation.builtin || job.invocation.gpus == 0);
+  auto emptiest_first = ids;
+  std::map<std::string, long> users;  // Taken once, since runs may end meanwhile.
+  for (const auto& id : ids) users[id] = open_claims_[id].use_count();
+  std::ranges::stable_sort(emptiest_first, {}, [&](const std::string& id) { return users[id]; });
+  Claims claims;
+  job.gpus.clear();
+  for (const auto& id : emptiest_first) {
+    if (claims.size() == count) break;
+    auto claim = open ? open_claims_[id].lock() : nullptr;
+    if (!claim) claim = std::make_shared<Descriptor>(claim_name("gradgate-gpu-" + id));
+    if (!*claim) continue;
+    if (open) open_claims_[id] = claim;
+    job.gpus.push_back(id);
+    claims.push_back(std::move(claim));
+  }
+  return claims.size() == count ? std::optional(std::move(claims)) : std::nullopt;
+}
+
 std::optional<Gpus::Claims> Gpus::place(Job& job) {
   const Invocation& invocation = job.invocation;
   const bool redirected = !invocation.builtin && invocation.probe.device == Device::cpu;
@@ -38,15 +58,8 @@ std::optional<Gpus::Claims> Gpus::place(Job& job) {
   const std::size_t count = std::min(demand.most, list.sliced && demand.least == 1 ? 1 : list.ids.size());
   const std::scoped_lock first_in_line(waiting_);  // Or runs that need one GPU could keep a larger one out for ever.
   for (; !stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
-    Claims claims;
-    job.gpus.clear();
-    for (const auto& gpu : list.ids) {
-      Descriptor claim = claims.size() < count ? claim_name("gradgate-gpu-" + gpu) : Descriptor();
-      if (!claim) continue;
-      job.gpus.push_back(gpu);
-      claims.push_back(std::move(claim));
-    }
-    if (claims.size() < count) continue;
+    auto claims = try_to_claim(job, list.ids, count);
+    if (!claims) continue;
     const bool by_gloo = list.sliced && !invocation.builtin && invocation.gpus == 0;
     if (count == demand.most && !by_gloo) {
       job.placement = Placement::own_gpus;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -14,7 +16,10 @@ namespace gradgate {
 /// Shares the GPUs between runs, and with other gates. Any thread may call it.
 class Gpus {
  public:
-  using Claims = std::vector<Descriptor>;
+  using Claims = std::vector<std::shared_ptr<Descriptor>>;
+
+  /// If `crowded`, this gate's runs may be on one GPU together, unless they ask for GPUs of their own.
+  explicit Gpus(bool crowded) : crowded_(crowded) {}
 
   /// Fills in the job's GPUs and placement, waiting until they are free. They are the job's while the result lives.
   /// Nothing once a stop is requested.
@@ -27,8 +32,13 @@ class Gpus {
   bool any_for(const Invocation& invocation);
 
  private:
+  /// Nothing unless there are `count`.
+  std::optional<Claims> try_to_claim(Job& job, const std::vector<std::string>& ids, std::size_t count);
+
+  bool crowded_;
   GpuCensus census_;
   std::mutex waiting_;
+  std::map<std::string, std::weak_ptr<Descriptor>> open_claims_;  ///< Those that further runs may join.
 };
 
 }  // namespace gradgate

@@ -114,7 +114,7 @@ struct Scratch {
 struct Runner::State {
   RunnerOptions options;
   Machine machine{options.jobs};
-  Gpus gpus;
+  Gpus gpus{options.jobs > 1};
   Scratch scratch;
   TrainerPools pools;
   ForkServers servers;

@@ -40,7 +40,7 @@ Environment subject_variables(const Job& job) {
   env.try_emplace("OMP_NUM_THREADS", "1");
   env.try_emplace("PYTHONUNBUFFERED", "1");
   env.try_emplace("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");  // As torchrun does: a failed collective ends its rank.
-  if (one_machine) env.try_emplace("GLOO_SOCKET_IFNAME", "lo");
+  if (one_machine) env.insert({{"GLOO_SOCKET_IFNAME", "lo"}, {"NCCL_SOCKET_IFNAME", "lo"}});
   if (job.without_gpu) env.try_emplace("ACCELERATE_USE_CPU", "true");
   env = layered(layered(std::move(env), invocation.env), device_variables(job));
   for (const auto& [name, value] : Environment{{"GRADGATE_WARM", job.warm_address}, {"GRADGATE_READS", job.reads}}) {
