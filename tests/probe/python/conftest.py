@@ -89,3 +89,21 @@ def probed(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture
+def pinned(probed, tmp_path):
+    """Runs a reference that records, and a candidate that replays it."""
+    numbers = count()
+
+    def run(training, ranks=2, accumulation=2, *, reference=(1, 1), steps=3, candidate=None, **settings):
+        folder = str(tmp_path / f"recording-{next(numbers)}")
+
+        def one(training, ranks, accumulation, **own):
+            given = json.dumps({"pin": ["weights", "samples", "noise"], **settings, **own})
+            variables = {"GRADGATE_SETTINGS": given, "GRADGATE_STEPS": str(steps), "ACCUMULATION": str(accumulation)}
+            return probed(training, ranks, **variables)
+
+        return one(training, *reference, record=folder), one(candidate or training, ranks, accumulation, replay=folder)
+
+    return run

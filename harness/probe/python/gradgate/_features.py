@@ -10,9 +10,15 @@ from gradgate._probe.precision import Precision
 from gradgate._probe.samples import Samples
 from gradgate._steering.neutralize import Neutralize
 from gradgate._steering.nudge import Nudge
+from gradgate._steering.pins.noise import PinNoise
+from gradgate._steering.pins.rows import PinRows
+from gradgate._steering.pins.weights import PinWeights
 
 FEATURES: tuple[type[Listener], ...] = (
+    PinWeights,
     Nudge,
+    PinRows,
+    PinNoise,
     Neutralize,
     Noise,
     Draws,

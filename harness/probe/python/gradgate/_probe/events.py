@@ -32,7 +32,7 @@ class Source:
     size: int | None = None  # The rows in the dataset.
     batches: int | None = None
     fetched: int = 0
-    is_exhausted: bool = False
+    is_exhausted: bool = False  # It was asked for a batch beyond its last.
     indices: deque[Any] = field(default_factory=deque)  # What the sampler gave for the batches to come.
 
 

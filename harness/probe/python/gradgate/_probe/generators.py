@@ -5,6 +5,8 @@ from __future__ import annotations
 import random
 import sys
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -19,6 +21,20 @@ def _numpy() -> Any:
 
 def torch_states() -> list[Tensor]:
     return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
+
+
+@contextmanager
+def torch_kept(other: torch.Generator | None = None) -> Iterator[Callable[[], bool]]:
+    """Puts torch's generators back afterwards. Gives a function that says whether they have moved."""
+    kept = [torch.default_generator, *([other] if other is not None else [])]
+    if torch.cuda.is_initialized():
+        kept.append(torch.cuda.default_generators[torch.cuda.current_device()])
+    states = [generator.get_state() for generator in kept]
+    try:
+        yield lambda: not all(torch.equal(generator.get_state(), state) for generator, state in zip(kept, states))
+    finally:
+        for generator, state in zip(kept, states):
+            generator.set_state(state)
 
 
 def host_states() -> tuple[Any, Any]:
@@ -44,6 +60,10 @@ def torch_digests() -> list[int]:
 def host_digests() -> list[int]:
     python, numpy = host_states()
     return [hash(python[1]), *([hash((zlib.crc32(numpy[1]), numpy[2]))] if isinstance(numpy, tuple) else [])]
+
+
+def digests() -> list[int]:
+    return [sum(torch_digests()), *host_digests()]
 
 
 def have_moved(before: list[int], after: list[int]) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -25,11 +26,30 @@ class Scope(threading.local):
     entered = False
 
 
+_probing = Scope()
+
+
+def is_probing() -> bool:
+    """Whether the probe's own code is running, which a mode of torch's must leave alone."""
+    return _probing.entered
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For the user's code, when it is the probe that calls it."""
+    was_active, trace.active = trace.active, False
+    try:
+        yield
+    finally:
+        trace.active = was_active
+
+
 def guarded(action: Callable[..., Any], *args: Any) -> Any:
     """Runs the probe's own code, out of sight of torch.compile."""
     if not trace.active:
         return None
     compiler = _set_compiler(None)
+    was_probing, _probing.entered = _probing.entered, True
     try:
         return action(*args)
     except StopIteration:
@@ -38,6 +58,7 @@ def guarded(action: Callable[..., Any], *args: Any) -> Any:
         trace.fail_with(error)
         return None
     finally:
+        _probing.entered = was_probing
         _set_compiler(compiler)
 
 

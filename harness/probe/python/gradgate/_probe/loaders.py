@@ -44,19 +44,28 @@ def _source(loader: Any, dataset: Any) -> Source:
     )
 
 
-@contextlib.contextmanager
-def _inside(source: Source) -> Iterator[Fetch]:
-    fetch = Fetch(source)
+def enter(source: Source) -> bool:
+    """A source begins to make a batch. If this returns true, `leave` must follow."""
     if not trace.active or is_fetching() or torch.utils.data.get_worker_info() is not None:
-        yield fetch
-        return
+        return False
     guarded(training.before_fetch)
     _fetching.source = source
+    return True
+
+
+def leave(fetch: Fetch) -> None:
+    _fetching.source = None
+    guarded(training.after_fetch, fetch)
+
+
+@contextlib.contextmanager
+def _inside(source: Source) -> Iterator[Fetch]:
+    fetch, has_entered = Fetch(source), enter(source)
     try:
         yield fetch
     finally:
-        _fetching.source = None
-        guarded(training.after_fetch, fetch)
+        if has_entered:
+            leave(fetch)
 
 
 def _fetch(source: Source, advance: Callable[[], Any]) -> Any:
@@ -68,7 +77,6 @@ def _fetch(source: Source, advance: Callable[[], Any]) -> Any:
             raise
         fetch.indices = source.indices.popleft() if source.indices else None
         source.fetched += 1
-        source.is_exhausted = source.fetched == source.batches
     return fetch.batch
 
 
@@ -154,4 +162,4 @@ class Epochs(Listener):
 
     def after_step(self, step: int) -> None:
         if self._trained_on and not trace.known("epoch_ended"):
-            trace.fact("epoch_ended", any(source.is_exhausted for source in self._trained_on))
+            trace.fact("epoch_ended", any(s.is_exhausted or s.fetched == s.batches for s in self._trained_on))

@@ -73,7 +73,7 @@ def is_in_training_mode(module: Module) -> bool:
     return unwrapped(module).training if first is None else first or any(modes)
 
 
-def _outermost(called: Module | None) -> list[Module]:
+def outermost_modules(called: Module | None) -> list[Module]:
     """The modules that are part of no other. A script may call a method of its model, so the call does not tell."""
     modules = [item for item in gc.get_objects() if issubclass(type(item), Module)]
     modules = [unwrapped(module) for module in ([called] if called is not None else []) + modules]
@@ -83,11 +83,11 @@ def _outermost(called: Module | None) -> list[Module]:
 
 def find_models(held: list[Tensor], called: Module | None) -> list[Module]:
     """The models that own the tensors that optimizers hold, in the order of those tensors."""
-    if called is None or not any(module is unwrapped(called) for module in _outermost(called)):
+    if called is None or not any(module is unwrapped(called) for module in outermost_modules(called)):
         gc.collect()  # A discarded parent must not decide the names.
     places = {id(tensor): place for place, tensor in enumerate(held)}
     found = []
-    for module in _outermost(called):
+    for module in outermost_modules(called):
         own = [places.pop(id(w.tensor)) for w in named_weights(module).values() if id(w.tensor) in places]
         if own:
             found.append((min(own), module))

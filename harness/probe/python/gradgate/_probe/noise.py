@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import sys
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -59,15 +58,21 @@ def _new_part(part: object, *_: Any, **__: Any) -> Watch:
     yield None
 
 
-def _unpinnable(name: str, module: Module) -> Iterator[dict[str, str]]:
+def note_unpinnable(what: str, place: str) -> None:
+    known, entry = trace.known("unpinnable") or [], {"what": what, "place": place}
+    if entry not in known:
+        trace.fact("unpinnable", [*known, entry])
+
+
+def _look_for_unpinnable(name: str, module: Module) -> None:
     """What changes with every forward pass, or mixes the rows of a batch, and has no way to stand still."""
     for part in (module, *module._forward_pre_hooks.values()):
         if isinstance(part, (SpectralNorm, _SpectralNorm)) and module.training:
-            yield {"what": "spectral norm", "place": _made_at.get(part, name)}
+            note_unpinnable("spectral norm", _made_at.get(part, name))
     if isinstance(module, _BatchNorm) and module.running_mean is None:
-        yield {"what": "batch norm without running statistics", "place": _made_at.get(module, name)}
+        note_unpinnable("batch norm without running statistics", _made_at.get(module, name))
     if isinstance(module, FakeQuantizeBase) and module.observer_enabled.any():
-        yield {"what": "a quantization observer", "place": name}
+        note_unpinnable("a quantization observer", name)
 
 
 class Noise(Listener):
@@ -90,11 +95,8 @@ class Noise(Listener):
 
     def after_step(self, step: int) -> None:
         if training.done < settings().first_step:
-            found = {
-                tuple(entry.values()): entry for item in training.inventory.modules() for entry in _unpinnable(*item)
-            }
-            if found:
-                trace.fact("unpinnable", list(found.values()))
+            for name, module in training.inventory.modules():
+                _look_for_unpinnable(name, module)
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         self._active["dropout"].update(_calls, (name for name, m in self._dropouts if m.training and dropout_rates(m)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ def callers(frame: FrameType | None = None) -> Iterator[FrameType]:
     frame = frame or sys._getframe()
     while frame is not None:
         file = frame.f_code.co_filename
-        if not (file.startswith((_TORCH, "<")) or is_own(file)):
+        if not (file.startswith((_TORCH, "<", contextlib.__file__)) or is_own(file)):
             yield frame
         frame = frame.f_back
 

@@ -31,9 +31,12 @@ class Store:
         self.is_full = False
         self._bytes = 0
 
+    def _room(self) -> int:
+        return settings().byte_limit // trace.world_size - self._bytes
+
     def has_room(self, size: int) -> bool:
         """Once something has not fitted, nothing more is kept, so a recording has no gaps."""
-        self.is_full |= self._bytes + size > settings().byte_limit // trace.world_size
+        self.is_full |= size > self._room()
         return not self.is_full
 
     def save(self, key: str, value: object, size: int) -> bool:
@@ -55,9 +58,10 @@ class Store:
             raise CannotProbeError(f"another version of gradgate recorded {settings().replay}")
         return [file["value"] for file in files]
 
-    def save_weights(self, key: str, weights: Mapping[str, Weight]) -> bool:
+    def save_weights(self, key: str, weights: Mapping[str, Weight], *, if_room: bool = False) -> bool:
+        """With `if_room` they are left out, and the store stays open, if they would take half of the room left."""
         size = sum(piece.data.nbytes for weight in weights.values() for piece in weight.values())
-        if not self.has_room(size):
+        if (if_room and 2 * size > self._room()) or not self.has_room(size):
             return False
         return self.save(key, {name: [vars(p) for p in weight.export()] for name, weight in weights.items()}, size)
 

@@ -1,0 +1,27 @@
+"""Seeds Python's and NumPy's generators for a while, and then gives the script its own states back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gradgate._probe import generators
+
+
+class HostSeed:
+    def __init__(self) -> None:
+        self._own: tuple[Any, Any] | None = None
+        self._seeded: list[int] = []
+
+    def hold(self, seed: int) -> None:
+        self._own = self._own or generators.host_states()
+        generators.seed_host(seed)
+        self._seeded = generators.host_digests()
+
+    def release(self) -> list[int]:
+        """Returns the digests of the states if something was drawn meanwhile."""
+        if self._own is None:
+            return []
+        digests = generators.host_digests()
+        generators.restore_host(self._own)
+        self._own = None
+        return digests if generators.have_moved(self._seeded, digests) else []

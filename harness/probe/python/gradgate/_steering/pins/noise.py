@@ -1,0 +1,102 @@
+"""Makes dropout, batch norm and every other random draw of a training pass the same in every layout."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from typing import Any
+
+from torch import Tensor
+from torch.nn import Module
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from gradgate._imports import when_imported
+from gradgate._probe.events import Call, Listener
+from gradgate._probe.models import has_weights
+from gradgate._probe.modes import dispatch_switch
+from gradgate._probe.training import training
+from gradgate._settings import settings
+from gradgate._steering.pins.fixed_draws import FixedDraws
+from gradgate._steering.pins.host_seed import HostSeed
+from gradgate._steering.pins.outcome import is_asked_for, note_pinned, note_trouble
+from gradgate._steering.pins.rows import PinRows
+from gradgate._steering.store import store
+
+
+class PinNoise(Listener):
+    """Draws are fixed from the first call of a model until the end of its backward pass, which may repeat the call."""
+
+    @staticmethod
+    def is_wanted() -> bool:
+        return is_asked_for("noise")
+
+    def __init__(self) -> None:
+        self._draws = FixedDraws()
+        self._switch = dispatch_switch(self._draws)
+        self._is_in_a_pass = False
+        self._host = HostSeed()
+        self._host_ends: set[int] = set()
+        self._norms: weakref.WeakKeyDictionary[Module, list[weakref.ref[Module]]] = weakref.WeakKeyDictionary()
+        when_imported("torch._inductor.config", _draw_through_the_dispatcher)
+
+    def before_forward(self, call: Call) -> None:
+        self._freeze_batch_norm(call.module)
+        if self._is_in_a_pass or (call.trains and has_weights(call.module)):
+            self._open()
+            self._host.hold(self._draws.step)
+
+    def after_forward(self, call: Call, result: object) -> None:
+        if digests := self._host.release():
+            self._host_ends.add(sum(digests))
+        # Where the rows are replaced as they are used, a new tensor may be the next batch, and is replaced as well.
+        rows = training.feature(PinRows)
+        self._draws.spares_new_tensors = rows is not None and rows.are_replaced_in_use
+
+    def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
+        self._open()
+
+    def after_backward(self) -> None:
+        self._close()
+
+    def before_update(self, step: int, optimizer: Any) -> None:
+        self._close()
+
+    def after_step(self, step: int) -> None:
+        note_pinned("noise")
+        widths, ends = self._draws.widths, self._host_ends
+        self._draws.widths, self._host_ends = set(), set()
+        if settings().record and (widths or ends):
+            store.save(f"draws-{step}", {"widths": sorted(widths), "ends": sorted(ends)}, 0)
+        elif settings().replay and (widths or ends):
+            recorded = store.load(f"draws-{step}")
+            for place, _ in sorted(widths - {tuple(width) for rank in recorded for width in rank["widths"]}):
+                note_trouble("the last axis of a random draw has another length than in the reference", place)
+            if ends - {end for rank in recorded for end in rank["ends"]}:
+                note_trouble("the forward pass draws more or fewer numbers from NumPy or `random` than the reference's")
+
+    def end(self) -> None:
+        self._close()
+
+    def _open(self) -> None:
+        if not self._is_in_a_pass:
+            self._draws.step, self._draws.draws = training.current, 0
+        self._is_in_a_pass, self._draws.spares_new_tensors = True, False
+        self._switch.turn(True)
+
+    def _close(self) -> None:
+        self._is_in_a_pass = False
+        self._switch.turn(False)
+
+    def _freeze_batch_norm(self, module: Module) -> None:
+        """Also in a pass without gradients, which would move the running statistics."""
+        if module not in self._norms:
+            self._norms[module] = [weakref.ref(part) for part in module.modules() if isinstance(part, _BatchNorm)]
+        for reference in self._norms[module]:
+            if (norm := reference()) is not None:
+                norm.training = False
+
+
+def _draw_through_the_dispatcher() -> None:
+    """A compiled model stays compiled, but leaves its draws to torch's own operators."""
+    config: Any = sys.modules["torch._inductor.config"]
+    config.fallback_random = True

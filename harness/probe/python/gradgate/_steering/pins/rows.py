@@ -1,0 +1,251 @@
+"""Gives a run the reference's rows: at their source where there is one, and else where the pass uses them."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from gradgate import _session
+from gradgate._probe import generators
+from gradgate._probe.batches import Rows
+from gradgate._probe.events import Call, Fetch, Listener
+from gradgate._probe.hooks import Watch, watch
+from gradgate._probe.models import has_weights, is_in_training_mode
+from gradgate._probe.places import users_place
+from gradgate._probe.training import training
+from gradgate._settings import settings
+from gradgate._steering.pins import recording
+from gradgate._steering.pins.batch_function import BatchFunction
+from gradgate._steering.pins.feed import Claim, Feed, asking_lines
+from gradgate._steering.pins.host_seed import HostSeed
+from gradgate._steering.pins.in_use import CALL, RowsInUse
+from gradgate._steering.pins.outcome import is_asked_for, note_pinned, note_trouble
+from gradgate._steering.pins.own_rows import OwnRows
+from gradgate._steering.pins.stream import Stream
+from gradgate._trace import trace
+
+
+@dataclass
+class _Pass:
+    module: Module
+    rows: int
+    in_training_mode: bool
+    place: str
+    position: int = 0  # In the replayed stream of passes.
+    is_replaced_in_use: bool = False
+    had_backward: bool = False
+    calls: list[tuple[list[str], list[Claim]]] = field(default_factory=list)  # Each with the rows that it was given.
+
+
+class _LoopDraws:
+    """Whether the loop draws random numbers between a batch's source and the model."""
+
+    def __init__(self) -> None:
+        self.were_seen = False
+        self._since: list[int] | None = None
+        self._host = HostSeed()
+
+    def resume(self, *, seeded: bool = False) -> None:
+        """Seeded, a number that is drawn once for a batch, such as mixup's weight, is the same in every layout."""
+        if seeded:
+            self._host.hold(training.done + 1)
+        self._since = generators.digests()
+
+    def pause(self) -> None:
+        if self._since is not None:
+            self.were_seen |= generators.have_moved(self._since, generators.digests())
+        self._since = None
+        self._host.release()
+
+
+def _new_optimizer(*_: Any, **__: Any) -> Watch:
+    yield None
+    if (rows := training.feature(PinRows)) is not None:
+        rows.function.trace(True)
+
+
+class PinRows(Listener):
+    @staticmethod
+    def install() -> None:
+        watch(torch.optim.Optimizer, "__init__", _new_optimizer)
+
+    @staticmethod
+    def is_wanted() -> bool:
+        return is_asked_for("samples")
+
+    def __init__(self) -> None:
+        sources = recording.load_sources() if settings().replay else recording.Sources({}, None, "")
+        self.function = BatchFunction(sources.function)
+        self._feed = Feed(sources.streams)
+        self._own = OwnRows(sources.dataset)
+        self._in_use = RowsInUse()
+        self._draws = _LoopDraws()
+        self._pass: _Pass | None = None
+        self._passes: Stream | None = None
+        self._batches: list[tuple[int, int, Any]] = []  # Of this step, for the recording.
+        self._is_pinned = False
+
+    @property
+    def are_replaced_in_use(self) -> bool:
+        return self._pass is not None and self._pass.is_replaced_in_use
+
+    def before_fetch(self) -> None:
+        if threading.current_thread() is _session.session.thread:
+            self._draws.pause()
+
+    def after_fetch(self, fetch: Fetch) -> None:
+        may_train = fetch.batch is not None and torch.is_grad_enabled()
+        if may_train:
+            self._feed.receive(fetch, asking_lines())
+        if may_train and not training.has_begun and fetch.source.fetched == 1:
+            self._draws.were_seen = False  # Those were made to set the training up.
+        if threading.current_thread() is _session.session.thread and not self._is_open():
+            is_set_up = training.has_begun or (fetch.source.dataset is not None and bool(training.optimizers.alive()))
+            self._draws.resume(seeded=may_train and is_set_up)
+
+    def before_forward(self, call: Call) -> None:
+        if not has_weights(call.module):
+            return
+        self.function.trace(False)
+        self._in_use.turn(False)
+        if call.trains:
+            self._draws.pause()
+            self._enter(call)
+        elif not call.module.training and (training.inventory.includes(call.module) or not training.has_begun):
+            self._draws.pause()
+            self._feed.evaluation_ran()
+        if self.are_replaced_in_use and (call.trains or self._is_open()):
+            call.args, call.kwargs = self._in_use.use(CALL, call.args, call.kwargs)
+
+    def after_forward(self, call: Call, result: object) -> None:
+        if not has_weights(call.module):
+            return
+        self.function.trace(True)
+        if self.are_replaced_in_use and (call.trains or self._is_open()):
+            self._in_use.mark(result, computed=True)
+            self._in_use.turn(True)
+        elif not call.trains and not call.module.training and not self._is_open():
+            self._draws.pause()
+            self._draws.resume()
+
+    def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
+        self._draws.pause()
+        self._in_use.turn(False)
+        if self._pass is not None:
+            self._pass.had_backward = True
+        elif claims := self._feed.claim(None):  # The rows reach no module on this rank.
+            self._commit([], claims, is_replaced_in_use=False)
+
+    def after_backward(self) -> None:
+        self._draws.resume()
+
+    def before_update(self, step: int, optimizer: Any) -> None:
+        self._in_use.turn(False)
+        self._finish()
+
+    def after_step(self, step: int) -> None:
+        self._own.write(step)
+        batches, self._batches, self._passes = self._batches, [], None
+        sources = recording.Sources(self._feed.streams, self.function.function, self._own.dataset)
+        is_kept = not settings().record or recording.save_step(step, batches, sources)
+        if self._is_pinned and is_kept:
+            note_pinned("samples")
+        if settings().batches and not self.function.source.name:
+            note_trouble(f"`{settings().batches}` was not called after the optimizer was made")
+
+    def end(self) -> None:
+        self.function.trace(False)
+        self._in_use.turn(False)
+        self._draws.pause()
+
+    def _is_open(self) -> bool:
+        return self._pass is not None and not self._pass.had_backward
+
+    def _enter(self, call: Call) -> None:
+        """A call with rows of the script's own begins a pass, unless the pass under way has more than one."""
+        rows, current = Rows((call.args, call.kwargs)), self._pass
+        if rows.lead is None or not rows.are_samples:
+            return
+        is_in_use = self.are_replaced_in_use
+        if current is not None and not current.had_backward:
+            if call.module is not current.module or (is_in_use and not self._in_use.is_new(rows.lead)):
+                return
+            if not current.in_training_mode:  # That was an evaluation, with gradients left on.
+                self._abandon(current)
+            elif is_in_use and not self._in_use.expects_another_call():
+                current.had_backward = True  # A micro-batch whose backward pass comes later.
+        own = rows.fingerprints(training.inventory.padding)
+        if not self._is_open():
+            self._finish()
+            self._find_function(own)
+        claims = self._feed.claim(own)
+        if self._pass is None:
+            self._pass = _Pass(call.module, len(rows), is_in_training_mode(call.module), users_place())
+            self._start(self._pass, claims, rows.lead.numel() // len(rows))
+        self._pass.calls.append((own, claims))
+
+    def _find_function(self, own: list[str]) -> None:
+        returns, has_drawn = self.function.choose(own if self._feed.is_empty else [])
+        for returned in returns:
+            self._feed.receive(Fetch(self.function.source, returned.value), returned.lines)
+        if returns:
+            self._draws.were_seen = has_drawn
+
+    def _start(self, new: _Pass, claims: list[Claim], elements: int) -> None:
+        if settings().record:
+            self._draws.were_seen |= not all(claim.is_in_order for claim in claims)
+            new.is_replaced_in_use = self._draws.were_seen or not claims
+            self._in_use.start(new.rows, elements, None)
+            return
+        if self._passes is None:
+            self._passes = Stream(iter(recording.of_step(training.current, recording.PASSES)))
+        new.position = self._passes.position
+        parts = self._passes.take(new.rows)
+        new.is_replaced_in_use = bool(parts) and all(
+            part.value is not None and part.value["in_training_mode"] == new.in_training_mode for part in parts
+        )
+        self._in_use.start(new.rows, elements, parts)
+
+    def _abandon(self, current: _Pass) -> None:
+        for _, claims in current.calls:
+            self._feed.give_back(claims)
+        if self._passes is not None:
+            self._passes.position = current.position
+        self._pass = None
+
+    def _finish(self) -> None:
+        current = self._pass
+        if current is None or not current.had_backward:
+            if current is not None:
+                self._abandon(current)
+            return
+        self._pass = None
+        for own, claims in current.calls:
+            self._commit(own, claims, is_replaced_in_use=current.is_replaced_in_use)
+        used = {**self._in_use.recorded, "in_training_mode": current.in_training_mode}
+        self._batches.append((recording.PASSES, current.rows, used if current.is_replaced_in_use else None))
+        if current.is_replaced_in_use:
+            trace.fact("rows_source", trace.known("rows_source") or f"the model's call at {current.place}")
+            for what, place in self._in_use.doubts:
+                note_trouble(what, place)
+
+    def _commit(self, own: list[str], claims: list[Claim], *, is_replaced_in_use: bool) -> None:
+        self._own.add(own, claims[0] if claims else None)
+        self._batches += self._feed.trained_on(claims)
+        batch = claims[0].batch if claims else None
+        is_replaced = batch is not None and (bool(settings().record) or batch.position is not None)
+        self._is_pinned |= is_replaced or is_replaced_in_use
+        if is_replaced_in_use:
+            return
+        if batch is None or not is_replaced:
+            note_trouble("the reference recorded no rows for one of the passes", users_place())
+            return
+        place = batch.origin.lines[batch.source.dataset is None :][0]
+        trace.fact("rows_source", trace.known("rows_source") or f"{batch.source.name} at {place}")
+        for doubt in (doubt for claim in claims for doubt in claim.batch.doubts):
+            note_trouble(doubt, place)

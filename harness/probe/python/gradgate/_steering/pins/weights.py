@@ -1,0 +1,125 @@
+"""Gives a run the reference's initial weights."""
+
+from __future__ import annotations
+
+import weakref
+from collections import Counter
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from gradgate._probe.events import Call, Listener
+from gradgate._probe.models import Inventory, class_name, named_modules, named_weights, outermost_modules, unwrapped
+from gradgate._probe.training import training
+from gradgate._probe.weights import Weight, refresh_master_weights, tensor_records
+from gradgate._settings import settings
+from gradgate._steering.pins.groups import is_model_parallel
+from gradgate._steering.pins.outcome import is_asked_for, note_limit, note_pinned, note_trouble
+from gradgate._steering.store import store
+from gradgate._trace import trace
+
+
+def _buffers(prefix: str, model: Module) -> dict[str, Weight]:
+    named = (
+        (start + name, held) for start, part in named_modules(model, prefix) for name, held in part._buffers.items()
+    )
+    return {name: Weight(held) for name, held in named if held is not None and not torch.nn.parameter.is_lazy(held)}
+
+
+def _are_equal(original: Weight, copy: Weight) -> bool:
+    ours, theirs = original.values(), copy.values()
+    return len(ours) == len(theirs) > 0 and all(
+        a.data.numel() == b.data.numel() and torch.equal(a.data.flatten(), b.data.flatten().to(a.data))
+        for a, b in zip(ours, theirs)
+    )
+
+
+def _write_own(weights: dict[str, Weight]) -> None:
+    pieces = {name: weight.values() for name, weight in weights.items()}
+    trace.write_all({**record, "step": 0} for record in tensor_records("own_parameter", pieces))
+
+
+class PinWeights(Listener):
+    @staticmethod
+    def is_wanted() -> bool:
+        return is_asked_for("weights")
+
+    def __init__(self) -> None:
+        self._settled: weakref.WeakSet[Module] = weakref.WeakSet()
+        self._others: Counter[str] = Counter()
+
+    def begin(self, inventory: Inventory, called: Module | None) -> None:
+        if called is None:
+            note_trouble("the first forward pass called no module, so the weights could not be set before it")
+            return
+        weights = dict(inventory.weights)
+        unowned = [tensor for tensor in training.optimizers.held() if id(tensor) not in inventory.tensors]
+        copies = self._copies(inventory, unowned)
+        taken = {id(copy.tensor) for _, copy in copies}
+        loose = [] if inventory.is_indirect else [tensor for tensor in unowned if id(tensor) not in taken]
+        weights.update({f"parameter#{number + 1}": Weight(tensor) for number, tensor in enumerate(loose)})
+        buffers = {name: held for prefix, model in inventory.models for name, held in _buffers(prefix, model).items()}
+        if settings().record:
+            if store.save_weights("weights", weights) and store.save_weights("buffers", buffers):
+                note_pinned("weights")
+            else:
+                note_limit("weights")
+        elif wholes := store.load_weights("weights"):
+            _write_own(weights)
+            self._replay(weights, wholes)
+            for name, copy in copies:
+                if name in wholes and not copy.assign(wholes[name]):
+                    copy.assign(wholes[name].flatten())
+            if not is_model_parallel():  # There a buffer may hold what is rightly this rank's own.
+                for name, whole in store.load_weights("buffers").items():
+                    if name in buffers:
+                        buffers[name].assign(whole)
+            refresh_master_weights()
+        else:
+            note_limit("weights")
+
+    def before_forward(self, call: Call) -> None:
+        """A model that no optimizer updates, such as a teacher, is pinned when it is first called."""
+        module = unwrapped(call.module)
+        if module in self._settled or not training.optimizers.held():
+            return
+        self._settled.add(module)
+        weights, held = named_weights(module), set(map(id, training.optimizers.held()))
+        is_trained = training.inventory.includes(module) or any(id(w.tensor) in held for w in weights.values())
+        if is_trained or not weights or any(torch.nn.parameter.is_lazy(w.tensor) for w in weights.values()):
+            return
+        kind = class_name(module)
+        self._others[kind] += 1
+        key = f"{kind}#{self._others[kind]}"
+        if settings().record:
+            store.save_weights(key, weights | _buffers("", module), if_room=True)
+        elif wholes := store.load_weights(key):
+            _write_own({f"{key}.{name}": weight for name, weight in weights.items()})
+            for name, weight in (weights | _buffers("", module)).items():
+                if name in wholes:
+                    weight.assign(wholes[name])
+
+    def _copies(self, inventory: Inventory, unowned: list[Tensor]) -> list[tuple[str, Weight]]:
+        """Master weights and moving averages that the script copied from its model. Each with its original's name."""
+        trainable = [(name, weight) for name, weight in inventory.weights.items() if weight.tensor.requires_grad]
+        masters = zip(trainable, map(Weight, unowned)) if inventory.is_indirect else ()
+        copies = [(name, master) for (name, weight), master in masters if _are_equal(weight, master)]
+        originals = [(prefix, named_weights(model)) for prefix, model in inventory.models]
+        others = (part for root in outermost_modules(None) for _, part in named_modules(root))
+        kinds = {class_name(model) for _, model in inventory.models}
+        for other in [part for part in others if class_name(part) in kinds and not inventory.includes(part)]:
+            theirs = named_weights(other)
+            for prefix, ours in originals:
+                if ours.keys() == theirs.keys() and all(_are_equal(ours[name], theirs[name]) for name in ours):
+                    copies += [(prefix + name, weight) for name, weight in theirs.items()]
+                    self._settled.add(other)
+        return copies
+
+    @staticmethod
+    def _replay(weights: dict[str, Weight], wholes: dict[str, Tensor]) -> None:
+        unset = [name for name, w in weights.items() if w.values() and not (name in wholes and w.assign(wholes[name]))]
+        if unset:
+            note_trouble("the reference has no weight of the same name and shape", unset[0])
+        else:
+            note_pinned("weights")
