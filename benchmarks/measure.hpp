@@ -21,7 +21,12 @@ namespace gradgate::bench {
 struct Measurement {
   double seconds = 0;
   double peak_megabytes = 0;  ///< Of the largest single process that the command started and waited for.
+  double cpu_seconds = 0;     ///< User and system, of all those processes.
 };
+
+inline double in_seconds(timeval time) {
+  return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_usec) * 1e-6);
+}
 
 /// Runs a command in the sandbox. Throws unless it exits with `expected`: a failed run is no measurement.
 inline Measurement measure(const testing::Sandbox& sandbox, const std::vector<std::string>& command,
@@ -38,7 +43,7 @@ inline Measurement measure(const testing::Sandbox& sandbox, const std::vector<st
   rusage usage{};
   if (::wait4(child, &status, 0, &usage) < 0 || status != 0) throw std::runtime_error("failed: " + shell_join(command));
   return {std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
-          static_cast<double>(usage.ru_maxrss) / 1024};
+          static_cast<double>(usage.ru_maxrss) / 1024, in_seconds(usage.ru_utime) + in_seconds(usage.ru_stime)};
 }
 
 inline double median(std::vector<double> values) {

@@ -23,11 +23,12 @@ std::string report_json(const Report& report);
 Report read_report(const fs::path& path);
 
 /// Writes report.json, report.html, junit.xml and summary.md into `folder`, each whole or not at all. The values of
-/// secret environment variables are masked in all of them.
+/// secret environment variables are masked in all of them. Throws MachineError, naming the files that are missing.
 void write_outputs(const Report& report, const fs::path& folder);
 
-/// Prints the closing table and the findings; on GitHub Actions also annotations and the step summary.
-void announce(const Report& report, const fs::path& folder);
+/// Writes those files, and prints the closing table and the findings even if it could not; on GitHub Actions also
+/// annotations and the step summary. Gives the exit status, which is never 0 if a file is missing.
+int publish(const Report& report, const fs::path& folder);
 
 /// A live bar on a terminal, and one plain line a cell elsewhere, on standard error. Any thread may call it.
 class Progress {

@@ -1,9 +1,13 @@
 #include "reports/secrets.hpp"
 
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 
+#include "common/error.hpp"
 #include "common/files.hpp"
 #include "common/text.hpp"
 #include "reports/fields.hpp"
@@ -55,40 +59,21 @@ void mask_all(T& value) {
   }
 }
 
-}  // namespace
-
-Secrets::Secrets(const std::map<std::string, std::string>& variables) {
-  for (const auto& [name, value] : variables) {
-    if (is_secret_name(name)) add(name, std::string(trim(value)));
-    add_url_passwords(value);
+/// The spellings of a value in JSON, in a shell and in YAML, and its lines: a log's tail may begin in the middle of a
+/// key.
+std::vector<Secrets::Form> spellings_of(const std::string& name, const std::string& value) {
+  const auto inside = [](const std::string& quoted) { return quoted.substr(1, quoted.size() - 2); };
+  std::vector<Secrets::Form> forms{{"", value, name}, {"", inside(dump_json(value)), name + "#json"}};
+  if (contains(value, "'")) forms.push_back({"", inside(shell_quote(value)), name + "#shell"});
+  forms.push_back({"", fmt::format("{}", fmt::join(split(value, '\''), "''")), name + "#yaml"});
+  for (int number = 0; const auto& line : split(value, '\n')) {
+    if (trim(line).size() >= 16) forms.push_back({"", std::string(trim(line)), fmt::format("{}#{}", name, ++number)});
   }
-  // One secret may contain another.
-  std::ranges::stable_sort(replacements_, std::greater{}, [](const auto& entry) { return entry.first.size(); });
+  return forms;
 }
 
-void Secrets::add(const std::string& name, const std::string& value) {
-  if (value.empty()) return;
-  if (is_ordinary(value)) {
-    // As `env`, a shell, YAML, Python and JSON print a variable.
-    for (const char* between : {"=", "='", "=\"", ": ", "': '", "\": \""}) {
-      const std::string before = name + between;
-      replacements_.emplace_back(before + value, before + "***");
-    }
-    return;
-  }
-  const std::string in_json = dump_json(value);
-  replacements_.emplace_back(value, "***");
-  if (in_json.size() != value.size() + 2) replacements_.emplace_back(in_json.substr(1, in_json.size() - 2), "***");
-  if (const auto quoted = shell_quote(value); contains(value, "'")) {
-    replacements_.emplace_back(quoted.substr(1, quoted.size() - 2), "***");
-  }
-  if (!contains(value, "\n")) return;
-  for (const auto& line : split(value, '\n')) {  // A log's tail may begin in the middle of a private key.
-    if (trim(line).size() >= 16) replacements_.emplace_back(trim(line), "***");
-  }
-}
-
-void Secrets::add_url_passwords(const std::string& value) {
+std::vector<Secrets::Form> url_passwords_in(const std::string& name, const std::string& value) {
+  std::vector<Secrets::Form> forms;
   for (auto scheme = value.find("://"); scheme != std::string::npos; scheme = value.find("://", scheme + 1)) {
     const auto start = scheme + 3;
     const std::string authority = value.substr(start, value.find_first_of("/ ", start) - start);
@@ -97,16 +82,48 @@ void Secrets::add_url_passwords(const std::string& value) {
     const auto colon = authority.find(':');
     const auto first = colon < at ? colon + 1 : 0;  // A token may stand in place of the user.
     const std::string password = authority.substr(first, at - first);
+    const std::string label = fmt::format("{}#password{}", name, forms.size() + 1);
     if (!is_ordinary(password)) {
-      replacements_.emplace_back(password, "***");
-    } else if (first > 0) {
-      replacements_.emplace_back(authority.substr(0, at + 1), authority.substr(0, first) + "***@");
+      forms.push_back({"", password, label});
+    } else if (first > 0 && !password.empty()) {
+      forms.push_back({"//" + authority.substr(0, first), password, label});
     }
+  }
+  return forms;
+}
+
+void replace_all(std::string& text, const Secrets::Form& form, const std::string& mask) {
+  const std::string secret = form.before + form.text;
+  const std::string masked = form.before + mask;
+  for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, at + masked.size())) {
+    text.replace(at, secret.size(), masked);
   }
 }
 
-const Secrets& Secrets::own() {
-  static const Secrets secrets = [] {
+}  // namespace
+
+Secrets::Secrets(const std::map<std::string, std::string>& variables) {
+  for (const auto& [name, value] : variables) add(name, value);
+}
+
+void Secrets::add(const std::string& name, const std::string& value) {
+  constexpr std::array switches{"", "0", "1", "true", "false", "yes", "no", "on", "off"};
+  std::vector<Form> forms = url_passwords_in(name, value);
+  const std::string secret(trim(value));
+  if (is_secret_name(name) && !is_ordinary(secret)) {
+    std::ranges::move(spellings_of(name, secret), std::back_inserter(forms));
+  } else if (is_secret_name(name) && std::ranges::count(switches, lower(secret)) == 0) {
+    // As `env`, a shell, YAML, Python and JSON print a variable.
+    for (const char* between : {"=", "='", "=\"", ": ", ": '", ": \"", "': '", "\": \""})
+      forms.push_back({name + between, secret, name});
+  }
+  forms_.insert(forms_.end(), forms.begin(), forms.end());
+  std::ranges::stable_sort(forms_, std::greater{},
+                           [](const Form& form) { return form.before.size() + form.text.size(); });
+}
+
+Secrets& Secrets::own() {
+  static Secrets secrets = [] {
     std::map<std::string, std::string> variables;
     for (char** entry = environ; *entry != nullptr; ++entry) {
       const std::string_view text = *entry;
@@ -119,11 +136,29 @@ const Secrets& Secrets::own() {
 }
 
 void Secrets::mask(std::string& text) const {
-  for (const auto& [secret, masked] : replacements_) {
-    for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, at + masked.size())) {
-      text.replace(at, secret.size(), masked);
-    }
+  for (const Form& form : forms_) replace_all(text, form, "***");
+}
+
+void Secrets::label(std::string& text) const {
+  for (const Form& form : forms_) replace_all(text, form, "***" + form.label + "***");
+}
+
+std::string unmasked(const std::string& text, const std::function<std::string(const std::string&)>& value_of) {
+  std::string whole = text;
+  for (auto start = text.find("***"); start != std::string::npos; start = text.find("***", start + 1)) {
+    const auto end = text.find("***", start + 3);
+    const std::string label = end == std::string::npos ? "" : text.substr(start + 3, end - start - 3);
+    const std::string name = label.substr(0, label.find('#'));
+    const bool is_word = std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+    if (name.empty() || !is_word || !(is_secret_name(name) || contains(label, "#password"))) continue;
+    const std::string value(trim(value_of(name)));
+    auto forms = contains(label, "#password") ? url_passwords_in(name, value) : spellings_of(name, value);
+    const auto form = std::ranges::find(forms, label, &Secrets::Form::label);
+    if (form == forms.end())
+      throw InputError(fmt::format("{} lacks a line or a password that it had in the report's run", name));
+    replace_all(whole, {.text = "***" + label + "***"}, form->text);
   }
+  return whole;
 }
 
 std::string without_secrets(std::string text) {
@@ -137,6 +172,9 @@ CellReport without_secrets(CellReport cell) {
 }
 
 Report without_secrets(Report report) {
+  // `repro` reads these, and must know what to ask for.
+  for (auto& scenario : report.scenarios) Secrets::own().label(scenario.text);
+  for (auto& word : report.set) Secrets::own().label(word);
   mask_all(report);
   mask_all(report.cells);
   return report;

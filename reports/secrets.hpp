@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -12,20 +13,32 @@ namespace gradgate {
 /// passwords in URLs.
 class Secrets {
  public:
+  /// One way in which a secret can appear in a text.
+  struct Form {
+    std::string before;  ///< What must come before a value that could be an ordinary word or number.
+    std::string text;
+    std::string label;  ///< The variable's name, and after a `#` which part or spelling of its value this is.
+  };
+
   explicit Secrets(const std::map<std::string, std::string>& variables);
 
-  /// Those of this process.
-  static const Secrets& own();
+  /// Those of this process, and those that have been added. Add them before other threads start.
+  static Secrets& own();
 
-  /// Replaces each by `***`. One that could be an ordinary word or number is replaced only right after its name.
+  void add(const std::string& name, const std::string& value);
+
+  /// Replaces each by `***`.
   void mask(std::string& text) const;
 
- private:
-  void add(const std::string& name, const std::string& value);
-  void add_url_passwords(const std::string& value);
+  /// Replaces each by `***NAME***`, which `unmasked` can undo.
+  void label(std::string& text) const;
 
-  std::vector<std::pair<std::string, std::string>> replacements_;  ///< The longest first.
+ private:
+  std::vector<Form> forms_;  ///< The longest first, since one secret may contain another.
 };
+
+/// Undoes `Secrets::label`, given the value of each variable that it asks for. Throws InputError.
+std::string unmasked(const std::string& text, const std::function<std::string(const std::string&)>& value_of);
 
 std::string without_secrets(std::string text);
 CellReport without_secrets(CellReport cell);

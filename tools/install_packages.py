@@ -10,7 +10,7 @@ from pathlib import Path
 from rattler import MatchSpec, PrefixRecord, VirtualPackage, install, solve
 
 
-async def main(prefix: Path, packages: list[str]) -> None:
+async def install_packages(prefix: Path, packages: list[str]) -> None:
     installed = [PrefixRecord.from_path(path) for path in prefix.glob("conda-meta/*.json")]
     print("Resolving packages from conda-forge", flush=True)
     records = await solve(
@@ -28,4 +28,4 @@ async def main(prefix: Path, packages: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(Path(sys.argv[1]), sys.argv[2:]))
+    asyncio.run(install_packages(Path(sys.argv[1]), sys.argv[2:]))

@@ -1,9 +1,11 @@
 # Copy this file to .github/workflows/gradgate.yml, and the folder `action` to .github/actions/gradgate.
-# It expects a requirements.txt that lists gradgate and what your training needs.
+# Set the repository variable GRADGATE_PACKAGE to what pip should install: the path or URL of a wheel, or a git URL.
+# The shards also install requirements.txt, which lists what your training needs.
 name: gradgate
 
 on:
   pull_request:
+  merge_group: # A merge queue waits for ever for a required check that does not run in it.
   push:
     branches: [main]
 
@@ -34,6 +36,7 @@ jobs:
       - run: pip install -r requirements.txt
       - uses: ./.github/actions/gradgate
         with:
+          package: ${{ vars.GRADGATE_PACKAGE }}
           scenarios: gates/*.yaml
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
 
@@ -50,8 +53,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-          cache: pip
-      - run: pip install -r requirements.txt
       - uses: ./.github/actions/gradgate
         with:
+          package: ${{ vars.GRADGATE_PACKAGE }}
           merge: "true"

@@ -3,7 +3,8 @@
 #   include:
 #     - local: ci/gradgate.yml
 #
-# It expects a requirements.txt that lists gradgate and what your training needs.
+# Set the variable GRADGATE_PACKAGE to what pip should install: the path or URL of a wheel, or a git URL. The shards also
+# install requirements.txt, which lists what your training needs.
 
 variables:
   GRADGATE_SCENARIOS: gates/*.yaml
@@ -12,13 +13,18 @@ variables:
   stage: test
   image: python:3.12
   interruptible: true # A newer pipeline ends this one.
+  # A job without rules is left out of merge request pipelines, which would then pass without the gate.
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - when: on_success
   before_script:
-    - pip install -r requirements.txt
+    - pip install -- "${GRADGATE_PACKAGE:?set this variable to a wheel or git URL of gradgate}"
 
 gradgate-shard:
   extends: .gradgate
   parallel: 3
   script:
+    - pip install -r requirements.txt
     - gradgate run $GRADGATE_SCENARIOS --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --out "gradgate-shards/$CI_NODE_INDEX"
   allow_failure:
     exit_codes: [1, 3] # The merge gives the verdict, and refuses a shard that is missing or incomplete.

@@ -14,6 +14,9 @@
 #SBATCH --signal=B:TERM@30
 set -euo pipefail
 
+# From Slurm 22.05 to 23.02, srun does not take this from the allocation.
+if [[ -n ${SLURM_CPUS_PER_TASK:-} ]]; then export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK; fi
+
 out=${GRADGATE_OUT:-gradgate-out/${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}
 if [[ -z ${SLURM_ARRAY_TASK_ID:-} ]]; then
   exec gradgate run "$@" --out "$out"

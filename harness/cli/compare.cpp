@@ -43,9 +43,7 @@ Action define_compare(CLI::App& app) {
   return [request] {
     const Report report = compare_runs(*request);
     const OutputFolder out(request->out, "gradgate-out");
-    write_outputs(report, out.path());
-    announce(report, out.path());
-    return exit_status(report);
+    return publish(report, out.path());
   };
 }
 

@@ -68,6 +68,6 @@ int main(int argc, char** argv) {
     return gradgate::cli::dispatch(argc, argv);
   } catch (const std::exception& error) {
     fmt::print(stderr, "gradgate: {}\n", gradgate::printable(error.what()));
-    return 2;
+    return dynamic_cast<const gradgate::MachineError*>(&error) != nullptr ? 3 : 2;
   }
 }

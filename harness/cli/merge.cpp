@@ -33,9 +33,7 @@ int merge_reports(const MergeOptions& options) {
   Report report = merge_shards(std::move(shards), options.out);
   conclude_report(report);
   const OutputFolder out(options.out, "gradgate-out");  // Only now: a refused merge leaves the folder as it was.
-  write_outputs(report, out.path());
-  announce(report, out.path());
-  return exit_status(report);
+  return publish(report, out.path());
 }
 
 Action define_merge(CLI::App& app) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "commands/asked_secrets.hpp"
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "run/environment.hpp"
@@ -64,15 +65,17 @@ Recalled recall(const Report& report, const std::string& choice, const fs::path&
     recalled.differences.emplace_back("the report's checkout had uncommitted changes");
   if (checkout && !checkout->changes.empty())
     recalled.differences.emplace_back("this checkout has uncommitted changes");
-  if (fs::exists(path) && read_file(path) != source->text) {
+  std::string text = source->text;
+  Overrides original{report.set, report.thresholds, report.keys};
+  restore_secrets(text, original, path);
+  if (fs::exists(path) && read_file(path) != text) {
     recalled.differences.push_back(source->path + " differs from the report's copy, which is the one used");
   }
 
   // The id is that of the report's own --set. A further one may rename the cell.
-  Overrides original{report.set, report.thresholds, report.keys};
   original.keys.insert(original.keys.end(), overrides.keys.begin(), overrides.keys.end());
   original.thresholds.insert(original.thresholds.end(), overrides.thresholds.begin(), overrides.thresholds.end());
-  const Scenario as_reported = parse_scenario(source->text, path, original);
+  const Scenario as_reported = parse_scenario(text, path, original);
   const auto cell = std::ranges::find(as_reported.cells, reported.id, &Cell::id);
   if (cell == as_reported.cells.end())
     throw InputError(fmt::format("the report's scenario no longer gives the cell {}", reported.id));

@@ -17,6 +17,7 @@
 #include "run/journal.hpp"
 #include "run/looks.hpp"
 #include "run/run_records.hpp"
+#include "run/scenario_secrets.hpp"
 #include "run/schedule.hpp"
 
 namespace gradgate {
@@ -46,22 +47,19 @@ Report planned_report(const std::vector<Scenario>& scenarios, const GateOptions&
   return report;
 }
 
-/// What finished cells depend on: the plan, uncommitted changes, and the files that the commands name.
-std::string resume_key(const Report& planned, const std::vector<Task>& tasks, const std::optional<Checkout>& checkout) {
-  std::set<fs::path> named;
-  for (const Task& task : tasks) {
-    if (task.cell->skip_reason) continue;
-    const Invocation run = instantiate(task.cell->run, {});
-    for (const auto& word : run.command) named.insert(run.cwd / word);
-  }
-  Json parts{planned.plan, planned.shard ? planned.shard->index : 0, tasks.size(), checkout ? checkout->changes : ""};
-  for (const auto& path : named) {
-    std::error_code none;
-    if (!fs::is_regular_file(path, none)) continue;
-    const bool small = fs::file_size(path) < (1U << 20U) && std::ifstream(path).good();
-    parts.push_back(small ? stable_hash(read_file(path)) : fs::file_size(path));
-  }
-  return hash_text(parts);
+/// What is left to say of a cell in which the gate itself failed. The other cells go on.
+CellReport troubled_cell(const Task& task, const std::exception& error) {
+  return {.id = task.cell->id,
+          .scenario = task.scenario->name,
+          .params = task.cell->run.params.to_json(),
+          .pattern = Pattern::gate_trouble,
+          .explanation = fmt::format("gradgate itself failed in this cell, which says nothing about the training: {}",
+                                     error.what())};
+}
+
+RunnerOptions listing_reads(RunnerOptions options, const Journal& journal) {
+  options.reads = journal.reads();
+  return options;
 }
 
 /// Works through the tasks on several threads.
@@ -73,7 +71,7 @@ class GridRun {
         out_(out),
         journal_(journal),
         baseline_(baseline),
-        trainings_(out, options.runner),
+        trainings_(out, listing_reads(options.runner, journal)),
         progress_(tasks.size()) {
     for (const Task& task : tasks) {
       if (auto earlier = journal.finished.extract(task.cell->id)) {
@@ -92,11 +90,10 @@ class GridRun {
       std::vector<std::jthread> workers(options_.runner.echo ? 1 : trainings_.runner().slots() + 2);
       for (auto& worker : workers) worker = std::jthread([this] { work(); });
     }
-    if (failure_) std::rethrow_exception(failure_);
     for (auto& [position, cell] : cells_) report.cells.push_back(std::move(cell));
     report.complete = report.cells.size() == total;
     for (const auto& reason : trainings_.runner().cold_start_reasons()) {
-      report.warnings.push_back("every run started cold, which is slower: " + reason);
+      report.warnings.push_back("a program had to start cold, which is slower: " + reason);
     }
     report.environment["versions"] = journal_.versions;
     report.environment["versions"].update(trainings_.versions());
@@ -129,23 +126,22 @@ class GridRun {
       const Task& task = waiting_[next_++];
       SharedReference& shared = references_[task.reference];
       lock.unlock();
+      progress_.started(task.cell->id);
+      CellReport cell;
       try {
-        progress_.started(task.cell->id);
-        CellReport cell = examine_on_one_device(task, shared);
-        lock.lock();
-        // A stop may have cut short any of the runs behind this verdict.
-        if (!stop_requested()) record(task, std::move(cell));
-      } catch (const std::exception&) {
-        if (!lock) lock.lock();
-        failure_ = std::current_exception();
-        request_stop();
+        cell = examine_on_one_device(task, shared);
+        if (baseline_ != nullptr) baseline_->compare(cell);
+      } catch (const std::exception& error) {
+        cell = troubled_cell(task, error);
       }
+      lock.lock();
+      // A stop may have cut short any of the runs behind this verdict.
+      if (!stop_requested()) record(task, std::move(cell));
       if (--shared.users == 0) shared.reference.reset();
     }
   }
 
   void record(const Task& task, CellReport cell) {
-    if (baseline_ != nullptr) baseline_->compare(cell);
     if (cell.verdict != Verdict::skipped)
       cell.repro = shell_join({"gradgate", "repro", out_.path() / "report.json", cell.id});
     journal_.add(cell, trainings_.versions());
@@ -165,7 +161,6 @@ class GridRun {
   std::size_t next_ = 0;
   std::map<std::size_t, SharedReference> references_;
   std::map<std::size_t, CellReport> cells_;
-  std::exception_ptr failure_;
 };
 
 void add_warnings(Report& report, const GateOptions& options, const Baseline* baseline) {
@@ -204,6 +199,7 @@ void check_runnable(const std::vector<Scenario>& scenarios) {
 
 int run_gate(std::vector<Scenario> scenarios, const GateOptions& options) {
   const auto start = Clock::now();
+  for (const auto& scenario : scenarios) mask_secrets_of(scenario);
   select_cells(scenarios, options.only);
   check_runnable(scenarios);
   const auto checkout = checkout_of(scenarios.front().path.parent_path());
@@ -214,19 +210,16 @@ int run_gate(std::vector<Scenario> scenarios, const GateOptions& options) {
 
   stop_on_signals(options.debugger.has_value());
   OutputFolder out(options.out, options.default_out);
-  Journal journal(out.path(), resume_key(report, tasks, checkout), options.resume);
-  if (journal.outdated)
-    report.warnings.emplace_back(
-        "nothing was resumed: the scenario, its options, its files or the commit have changed");
+  Journal journal(out.path(), report, tasks, checkout, options.resume);
+  if (!journal.note.empty()) report.warnings.push_back(journal.note);
   if (journal.finished.empty()) out.clear_runs();
   GridRun(options, tasks, out, journal, baseline.get()).run(report);
 
   add_warnings(report, options, baseline.get());
   report.seconds = seconds_since(start);
   conclude_report(report);
-  write_outputs(report, out.path());
-  announce(report, out.path());
-  return interrupted() ? 130 : exit_status(report);
+  const int status = publish(report, out.path());
+  return interrupted() ? 130 : status;
 }
 
 }  // namespace gradgate

@@ -55,11 +55,16 @@ TEST(GitHubAction, TheExampleWorkflowIsCleanWhereUsersPutIt) {
 TEST(GitLabTemplate, ItsScriptsRunShardsAndMergeThem) {
   const Sandbox box;
   write_logging_scenario(box, "gates/toy.yaml");
+  fs::permissions(box.write("bin/pip", "#!/bin/sh\necho \"pip $*\"\n"), fs::perms::owner_all);
   const auto ran = box.run({"python", "-c", R"(
 import glob, os, subprocess, sys, yaml
 jobs = yaml.safe_load(open(sys.argv[1]))
 def run(job, **variables):
-    status = subprocess.call(["sh", "-ec", "\n".join(job["script"])], env={**os.environ, **jobs["variables"], **variables})
+    job = {**jobs[job["extends"]], **job}
+    assert {"if": '$CI_PIPELINE_SOURCE == "merge_request_event"'} in job["rules"] and "if" not in job["rules"][-1]
+    variables.update(GRADGATE_PACKAGE="my wheel.whl", PATH="bin:" + os.environ["PATH"])
+    script = "\n".join(job["before_script"] + job["script"])
+    status = subprocess.call(["sh", "-ec", script], env={**os.environ, **jobs["variables"], **variables})
     assert all(glob.glob(path) for path in job["artifacts"]["paths"])
     return status
 shard = jobs["gradgate-shard"]
@@ -69,8 +74,8 @@ for index in range(shard["parallel"]):
 print("merged:", run(jobs["gradgate"]), os.path.exists(jobs["gradgate"]["artifacts"]["reports"]["junit"]))
 )",
                             source_path("ci/gitlab/gradgate.yml")});
-  EXPECT_THAT(ran.output,
-              AllOf(HasSubstr("1 failed, 3 passed, 1 control caught, 1 skipped"), HasSubstr("merged: 1 True")));
+  EXPECT_THAT(ran.output, AllOf(HasSubstr("1 failed, 3 passed, 1 control caught, 1 skipped"),
+                                HasSubstr("merged: 1 True"), HasSubstr("pip install -- my wheel.whl")));
 }
 
 Finished run_pytest(const Sandbox& box, std::vector<std::string> arguments) {
@@ -91,6 +96,15 @@ TEST(PytestPlugin, ShowsCellsAsTests) {
   const auto some = run_pytest(box, {"-k", "known", "--gradgate-out", "some"});
   EXPECT_THAT(some.output, HasSubstr("1 passed, 5 deselected"));
   EXPECT_EQ(box.run({"sh", "-c", "cat some/*/junit.xml | grep -c '<testcase'"}).output, "1\n");
+}
+
+TEST(PytestPlugin, RunsTheGateAgainThoughTheRunsIdIsTheSame) {
+  const Sandbox box;
+  write_logging_scenario(box, "toy.gradgate.yaml");
+  box.write("conftest.py", "import os\nos.environ['PYTEST_XDIST_TESTRUNUID'] = 'nightly'\n");
+  EXPECT_THAT(run_pytest(box, {}).output, HasSubstr("1 failed, 4 passed"));
+  box.write("train.sh", "exit 1\n");
+  EXPECT_THAT(run_pytest(box, {}).output, HasSubstr("5 failed"));
 }
 
 TEST(PytestPlugin, NeverPassesWhatWasNotGated) {

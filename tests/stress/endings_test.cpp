@@ -9,11 +9,13 @@ using ::testing::IsEmpty;
 class Endings : public ToyGate {
  protected:
   Endings() {
+    sandbox.write("train.sh",
+                  "echo >> starts; while [ -e hold -a $1 = 3 ]; do sleep 0.1; done; python toy.py detach $1");
     sandbox.write("toy.yaml", R"(
 version: 1
 name: toy
 subject:
-  command: [sh, -c, "echo >> starts; while [ -e hold -a {micro_batch} = 3 ]; do sleep 0.1; done; python toy.py detach {micro_batch}"]
+  command: sh train.sh {micro_batch}
 params: {global_batch: 12}
 grid: {world_size: [1, 2, 4]}
 )");

@@ -53,6 +53,18 @@ TEST_F(Surroundings, AFullDiskIsSaidAndNeverJudged) {
   EXPECT_THAT(full.output, ::testing::Not(HasSubstr("mismatch")));
 }
 
+TEST_F(Surroundings, ADiskTooSmallForTheDashboardStillGivesTheTable) {
+  if (isolated("mkdir probe; mount -t tmpfs none probe").status != 0)
+    GTEST_SKIP() << "cannot mount in a user namespace";
+  scenario("healthy");
+  const Finished full = isolated(
+      "ip link set lo up || true; mkdir small; mount -t tmpfs -o size=1m none small; gradgate run toy.yaml --out "
+      "small");
+  EXPECT_EQ(full.status, 3) << full.output;
+  EXPECT_THAT(full.output, ::testing::AllOf(HasSubstr("2 passed"), HasSubstr("Missing from small: report.html\n"),
+                                            ::testing::Not(HasSubstr("Report: "))));
+}
+
 TEST_F(Surroundings, PortsThatAreTakenAreNotHandedOut) {
   if (isolated("ip link set lo up").status != 0) GTEST_SKIP() << "cannot make a network namespace, or `ip` is missing";
   scenario("port", "", "", "{world_size: [1, 2, 3], accumulation: [1, 2]}");

@@ -25,7 +25,7 @@ add_lines() {
 if [[ -n ${GATE_PACKAGE:-} ]]; then
   python -m pip install --quiet -- "$GATE_PACKAGE" || refuse "pip could not install the package"
 fi
-command -v gradgate >/dev/null || refuse "gradgate is not on PATH. Install it in an earlier step, or set the input 'package'"
+command -v gradgate >/dev/null || refuse "gradgate is not on PATH. Install it in an earlier step, or set the input 'package' to a wheel or git URL"
 
 if [[ -n ${GATE_SHARDS:-} ]]; then
   # An only artifact is unpacked into the folder itself, and several into a folder each.

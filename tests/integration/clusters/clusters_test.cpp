@@ -93,6 +93,18 @@ TEST_P(Cluster, ACrashAndAHangAreExplained) {
   for (const auto& rank : cells[1]["ranks"]) EXPECT_THAT(rank["stack"].get<std::string>(), HasSubstr("train.py"));
 }
 
+TEST_P(Cluster, RanksKnowTheirNodeHoweverTheyAreDealtOut) {
+  box.write("place.sh", R"(echo $RANK:$GROUP_RANK/$GROUP_WORLD_SIZE:$LOCAL_RANK/$LOCAL_WORLD_SIZE >> places-$WORLD_SIZE
+echo step 1 loss 1.5
+)");
+  write_scenario(fmt::format("command: sh place.sh\n  launcher_args: {}",
+                             GetParam() == "srun" ? "[--distribution=cyclic]" : "[--map-by, node]"),
+                 "grid: {world_size: [3]}\n");
+  const auto ran = on_cluster("gradgate run gate.yaml");
+  EXPECT_EQ(ran.status, 0) << ran.output;
+  EXPECT_EQ(box.run({"sort", "places-3"}).output, "0:0/2:0/2\n1:1/2:0/1\n2:0/2:1/2\n");
+}
+
 INSTANTIATE_TEST_SUITE_P(Launchers, Cluster, ::testing::Values("mpirun", "srun"),
                          [](const auto& test) { return test.param; });
 

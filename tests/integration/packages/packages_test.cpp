@@ -33,19 +33,21 @@ class Package : public ::testing::Test {
   /// Commits the checkout's files, as they are now, to a new repository; makes an environment with PyTorch in reach;
   /// runs `pip_lines`; and removes every source and build folder.
   [[nodiscard]] Finished install_with_pip(const std::string& pip_lines) const {
-    // The flags and the place of the build folder are those of ./dev, so that the compiler's cache can serve.
+    // pip sees only the system's programs, and a cache for the compiler that it fetches.
     return shell(fmt::format(R"(
-      export TMPDIR=$(mktemp -d) CXX={} CXXFLAGS=-fpch-preprocess CMAKE_CXX_COMPILER_LAUNCHER=ccache SKBUILD_BUILD_DIR=build
+      export TMPDIR=$(mktemp -d) CXXFLAGS=-fpch-preprocess CMAKE_CXX_COMPILER_LAUNCHER=$(command -v ccache) SKBUILD_BUILD_DIR=build
       export CCACHE_BASEDIR=$TMPDIR CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-      export CMAKE_PREFIX_PATH=$CONDA_PREFIX CMAKE_BUILD_PARALLEL_LEVEL=2 SOURCE=$TMPDIR/gradgate
+      export CMAKE_BUILD_PARALLEL_LEVEL=2 SOURCE=$TMPDIR/gradgate
       trap 'rm -rf "$TMPDIR"' EXIT
       git init -q "$SOURCE"
       git -C "$SOURCE" --work-tree "$CHECKOUT" add --all
       git -C "$SOURCE" -c user.name=test -c user.email=test@example.invalid commit -qm copy
       git -C "$SOURCE" reset -q --hard
       python -m venv --system-site-packages venv
+      unset CONDA_PREFIX CMAKE_PREFIX_PATH CXX
+      PATH=/usr/bin:/bin
       {})",
-                             shell_quote(GRADGATE_COMPILER), pip_lines));
+                             pip_lines));
   }
 
   void expect_gated(const Finished& ran) const {
@@ -63,12 +65,13 @@ class Package : public ::testing::Test {
 
 TEST_F(Package, TheWheelStandsAlone) {
   const auto installed = install_with_pip(R"(venv/bin/python -m pip wheel --wheel-dir dist "$SOURCE"
-                                             venv/bin/python -m pip install --no-index dist/gradgate-*-py3-none-linux*.whl)");
+                                             venv/bin/python -m pip install --no-index dist/gradgate-*-py3-none-manylinux_2_28_*.whl)");
   ASSERT_EQ(installed.status, 0) << installed.output;
   expect_gated(shell(". venv/bin/activate; gradgate run ddp.gradgate.yaml"));
 
-  const auto libraries = shell("ldd venv/bin/gradgate | grep -v -e vdso -e ld-linux -e 'lib[cm]\\.so' || true");
-  EXPECT_EQ(libraries.output, "");
+  const auto audit = shell("python -m auditwheel show dist/*.whl | tr '\\n' ' '");
+  EXPECT_THAT(audit.output, ::testing::ContainsRegex("following +platform +tag: +\"manylinux_2_(17|2[0-8])_"));
+  EXPECT_THAT(shell("readelf --dynamic venv/bin/gradgate").output, AllOf(HasSubstr("NEEDED"), Not(HasSubstr("PATH"))));
   EXPECT_EQ(shell("venv/bin/gradgate --version").output, "gradgate " GRADGATE_VERSION "\n");
   EXPECT_THAT(shell("venv/bin/python -c 'import gradgate; gradgate.record(\"x\", 1); print(gradgate.__file__)'").output,
               AllOf(HasSubstr("/venv/lib/"), Not(HasSubstr("Error"))));

@@ -10,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import uuid
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from typing import Any
 import pytest
 
 _REPORT_VERSION = 1
+_SESSION = uuid.uuid4().hex
 
 
 class GateWarning(UserWarning):
@@ -42,6 +44,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "gradgate: a cell of a gradgate scenario")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """Tells pytest-xdist's workers which session they are of. Its own `--testrunuid` may be the same every time."""
+    node.workerinput["gradgate_session"] = _SESSION
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> ScenarioFile | None:
@@ -116,7 +124,7 @@ class ScenarioFile(pytest.File):
         everything = len(ids) == self.size
         self.out.parent.mkdir(parents=True, exist_ok=True)
         # Under pytest-xdist the first worker runs the gate for all, and leaves word of it in the lock.
-        run = os.environ.get("PYTEST_XDIST_TESTRUNUID")
+        run = getattr(self.config, "workerinput", {}).get("gradgate_session")
         with open(f"{self.out}.lock", "a+", encoding="utf-8") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             lock.seek(0)
@@ -130,6 +138,8 @@ class ScenarioFile(pytest.File):
                 json.dump(last, lock)
             if last["error"]:
                 return _Outcome({}, error=f"gradgate run ended with {last['error']}")
+            if not (self.out / "report.json").exists():
+                return _Outcome({}, error=f"gradgate run could not write its report to {self.out}")
             report = json.loads((self.out / "report.json").read_text(encoding="utf-8"))
         if report["schema_version"] != _REPORT_VERSION:
             return _Outcome({}, error="the gradgate program and this plugin are of different versions")
