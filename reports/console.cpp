@@ -122,6 +122,7 @@ class ConsoleWriter {
         terminal_.paint(verdict_heading(report), by_status[static_cast<std::size_t>(exit_status(report))]);
     text_ += fmt::format("\n{}  {} in {}\n", terminal_.bold(heading), tally_text(report), seconds_text(report.seconds));
     add_prose(0, shortfall_text(report));
+    add_prose(0, devices_text(report));
     add_prose(0, coverage_text(report));
     if (!folder.empty()) add_line(0, "Report: " + printable_line((folder / "report.html").string()));
   }

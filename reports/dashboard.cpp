@@ -52,9 +52,9 @@ Json overview_of(const Report& report) {
   for (const auto& scenario : report.scenarios) axes[scenario.name] = scenario.axes;
   Json places = Json::array();
   for (const auto& cell : report.cells) places.push_back({{"scenario", cell.scenario}, {"params", cell.params}});
-  return {
-      {"shortfall", shortfall_text(report)}, {"coverage", coverage_text(report)}, {"warnings", warning_lines(report)},
-      {"causes", std::move(causes)},         {"axes", std::move(axes)},           {"places", std::move(places)}};
+  return {{"shortfall", shortfall_text(report)}, {"devices", devices_text(report)}, {"coverage", coverage_text(report)},
+          {"warnings", warning_lines(report)},   {"causes", std::move(causes)},     {"axes", std::move(axes)},
+          {"places", std::move(places)}};
 }
 
 }  // namespace

@@ -105,10 +105,18 @@ inline constexpr auto of<LookReport> = std::tuple{
 };
 
 template <>
+inline constexpr auto of<DeviceCall> = std::tuple{
+    Field{"name", &DeviceCall::name},
+    Field{"source", &DeviceCall::source},
+};
+
+template <>
 inline constexpr auto of<Coverage> = std::tuple{
     Field{"gradient_error", &Coverage::gradient_error},
     Field{"left_out", &Coverage::left_out},
     Field{"followed", &Coverage::followed, Kind::word},
+    Field{"placement", &Coverage::placement, Kind::word},
+    Field{"replaced", &Coverage::replaced},
 };
 
 template <>

@@ -39,6 +39,8 @@ std::string github_annotations(const Report& report) {
   for (std::size_t i = 0; i < std::min(warnings.size(), most); ++i) {
     text += annotation("warning", "", "gradgate", warnings[i]);
   }
+  if (const auto devices = devices_text(report); !devices.empty())
+    text += annotation("notice", "", "gradgate", devices);
   return text;
 }
 

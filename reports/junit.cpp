@@ -3,6 +3,7 @@
 
 #include "reports/escape.hpp"
 #include "reports/summary_text.hpp"
+#include "reports/wording.hpp"
 #include "reports/writers.hpp"
 
 namespace gradgate {
@@ -27,6 +28,8 @@ std::string count_attributes(std::map<Standing, int> counts, double seconds) {
 std::string junit_case(const CellReport& cell, Standing standing) {
   const auto message = xml_attribute(fmt::format("{}: {}", outcome_text(cell), cause_text(cell)));
   std::vector<std::string> lines{fmt::format("{}: {}", outcome_text(cell), cause_text(cell))};
+  if (const auto where = placement_text(cell.coverage.placement); !where.empty() && cell.verdict != Verdict::pass)
+    lines.push_back("It ran " + where);
   for (const auto& warning : cell.warnings) lines.push_back("warning: " + warning);
   if (standing >= Standing::unjudged) {
     const auto evidence = evidence_lines(cell);

@@ -68,7 +68,7 @@ std::vector<std::string> brief_items(const std::vector<Cause>& causes, Standing 
 std::string summary_markdown(const Report& report) {
   std::string text = fmt::format("## gradgate: {}\n\n{} in {}.\n", verdict_heading(report), tally_text(report),
                                  seconds_text(report.seconds));
-  for (const auto& paragraph : {shortfall_text(report), coverage_text(report)}) {
+  for (const auto& paragraph : {shortfall_text(report), devices_text(report), coverage_text(report)}) {
     if (!paragraph.empty()) text += "\n" + markdown_prose(paragraph) + "\n";
   }
   const auto causes = causes_of(report);

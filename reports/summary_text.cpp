@@ -109,6 +109,19 @@ std::string coverage_text(const Report& report) {
                      limits_text(passes));
 }
 
+std::string devices_text(const Report& report) {
+  std::map<Placement, std::size_t> counts;
+  for (const auto& cell : report.cells) ++counts[cell.coverage.placement];
+  std::vector<std::string> sentences;
+  for (const auto& [placement, count] : counts) {
+    if (const auto where = placement_text(placement); !where.empty())
+      sentences.push_back(fmt::format("{} ran {}.", counted(count, "cell"), where));
+  }
+  if (counts.contains(Placement::cpu))
+    sentences.emplace_back("No GPU kernel was tested there; the report lists the calls that were replaced.");
+  return fmt::format("{}", fmt::join(sentences, " "));
+}
+
 std::string pins_text(const std::vector<Pin>& pins) {
   std::string text;
   for (const Pin& pin : pins)

@@ -18,6 +18,9 @@ std::string shortfall_text(const Report& report);
 /// What the cells that passed were compared on, and how near the closest came to failing; empty if none passed.
 std::string coverage_text(const Report& report);
 
+/// Which cells ran on other devices than they were written for; empty if none did.
+std::string devices_text(const Report& report);
+
 /// "weights, samples and noise"
 std::string pins_text(const std::vector<Pin>& pins);
 

@@ -58,6 +58,7 @@ std::string pass_sentence(const CellReport& cell) {
   if (passed(metric::loss) && !passed(metric::grad_norm) && !passed(metric::gradients) && !passed(metric::parameters)) {
     text += ". It passes on the loss alone, which most gradient bugs hardly touch";
   }
+  if (const auto where = placement_text(cell.coverage.placement); !where.empty()) text += ". It ran " + where;
   if (const auto error = cell.coverage.gradient_error) {
     text += fmt::format(". A gradient error of {} would have been caught", percent_text(*error));
   }
@@ -66,6 +67,12 @@ std::string pass_sentence(const CellReport& cell) {
 }
 
 }  // namespace
+
+std::string placement_text(Placement placement) {
+  if (placement == Placement::cpu) return "on the CPU and gloo, in place of CUDA and NCCL";
+  if (placement == Placement::shared_nccl) return "with ranks sharing a GPU, under NCCL";
+  return placement == Placement::shared_gloo ? "on a shared GPU, with gloo in place of NCCL" : "";
+}
 
 std::string percent_text(double share) {
   return share >= 0.1 ? fmt::format("{:.0f}%", 100 * share) : fmt::format("{:.2g}%", 100 * share);

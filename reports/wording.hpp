@@ -17,6 +17,9 @@ std::string sentence_of(const Diagnosis& diagnosis);
 /// Why the cell did not pass, or else what its pass rests on.
 std::string explanation_of(const CellReport& cell);
 
+/// "on the CPU and gloo, …"; empty where the training had the devices that it was written for.
+std::string placement_text(Placement placement);
+
 /// "0.0012%", "3.1%"
 std::string percent_text(double share);
 

@@ -10,6 +10,7 @@
 #include "judge/calibration.hpp"
 #include "judge/coverage.hpp"
 #include "judge/defaults.hpp"
+#include "judge/devices.hpp"
 #include "judge/divergence.hpp"
 #include "judge/layout_effect.hpp"
 #include "judge/noise.hpp"
@@ -223,6 +224,8 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
       if (rank.skip) return ends(Verdict::skipped, Obstacle{Pattern::none, *rank.skip});
     }
   }
+  describe_devices(evidence, judgement);
+  if (auto trouble = device_trouble(evidence)) return ends(Verdict::inconclusive, std::move(trouble));
   if (auto trouble = reference_trouble(evidence, criteria)) return ends(Verdict::inconclusive, std::move(trouble));
   if (auto trouble = recording_trouble(candidate, "candidate")) return ends(Verdict::inconclusive, std::move(trouble));
   const bool finished = candidate.outcome.kind == Outcome::Kind::finished;

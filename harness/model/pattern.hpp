@@ -27,6 +27,7 @@
   EACH(loss_and_gradients_scaled) \
   EACH(loss_scale) \
   EACH(missing_metric) \
+  EACH(no_cpu_form) \
   EACH(no_group) \
   EACH(no_training) \
   EACH(noise) \

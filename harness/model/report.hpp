@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/json.hpp"
+#include "model/device_use.hpp"
 #include "model/diagnosis.hpp"
 #include "model/look.hpp"
 #include "model/pattern.hpp"
@@ -114,6 +115,8 @@ struct Coverage {
   std::optional<double> gradient_error;  ///< The smallest relative error of all gradients that no step would let pass.
   std::vector<std::string> left_out;     ///< A few words each.
   std::vector<std::string> followed;     ///< The axes that the reference has too, and so are not compared.
+  Placement placement = Placement::as_written;
+  std::vector<DeviceCall> replaced;
 };
 
 struct CellReport {

@@ -13,6 +13,7 @@ function verdictCard() {
       el("span", { class: "muted" }, facts.filter(Boolean).join(" · ")),
     ),
     overview.shortfall && el("p", { class: "lead" }, overview.shortfall),
+    overview.devices && el("p", {}, overview.devices),
     overview.coverage && el("p", { class: "muted" }, overview.coverage),
     runs.length > 1 &&
       el(

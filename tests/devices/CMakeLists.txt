@@ -1,0 +1,2 @@
+gradgate_test(devices gradgate_model gradgate_judge gradgate_run)
+add_dependencies(devices_tests gradgate)
