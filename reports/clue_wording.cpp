@@ -184,6 +184,18 @@ std::string_view wording_of(Clue clue) {
       return ". Look for 0/0 on a rank or micro-batch that holds no labels";
     case Clue::reference_failed:
       return "the reference itself failed, so there is nothing to compare with: ";
+    case Clue::check_arguments:
+      return ". The script refused its arguments: compare the command with its own help";
+    case Clue::check_environment:
+      return ". Install that module, or activate the environment that has it, before you run the gate";
+    case Clue::check_files:
+      return ". A relative path starts at `subject.cwd`, or else at the scenario's folder; `subject.setup` can make "
+             "the data first";
+    case Clue::check_memory:
+      return ". The reference takes the whole batch on one device: lower `global_batch`, or let it accumulate through "
+             "`reference.params`";
+    case Clue::run_it_alone:
+      return ". Make the reference's command run by itself first; the report has it";
     case Clue::ranks_part_then:
       return "{disagreement}. Then ";
     case Clue::launcher_failed:

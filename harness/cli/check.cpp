@@ -2,9 +2,12 @@
 #include <memory>
 
 #include "command.hpp"
+#include "commands/discovery.hpp"
 #include "common/error.hpp"
 #include "gate_options.hpp"
+#include "launch/stop.hpp"
 #include "reports/outputs.hpp"
+#include "run/trainings.hpp"
 
 namespace gradgate::cli {
 namespace {
@@ -23,6 +26,13 @@ int check_command(CheckOptions& options) {
   options.scenario.keys = std::exchange(options.gate.overrides.keys, {});
   const fs::path path = fs::absolute(options.save.empty() ? "check.yaml" : options.save).lexically_normal();
   options.scenario.folder = path.parent_path();
+
+  stop_on_signals(false);
+  const auto runner = shared_runner(options.gate.runner);  // The trial's warm start serves the grid too.
+  const Discovery found = discover(options.command, options.scenario, options.gate.runner);
+  if (interrupted()) return 130;
+  for (const auto& finding : found.findings) fmt::print(stderr, "{}\n", finding);
+  options.scenario.habits = found.habits;
   const std::string text = scenario_for_command(options.command, options.scenario);
   if (!options.save.empty() && fs::exists(path) && read_file(path) != text) {
     throw InputError(fmt::format("{} exists; remove it, or give --save another name", options.save.string()));
@@ -39,20 +49,23 @@ int check_command(CheckOptions& options) {
 
 Action define_check(CLI::App& app) {
   const auto options = std::make_shared<CheckOptions>();
-  app.add_option("COMMAND", options->command, "The training's command, with placeholders, after --");
+  app.add_option("COMMAND", options->command, "The training's command, after --");
   add_grid_options(app, options->gate);
   add_repeated(app, "--grid", options->scenario.grid, "K=V1,V2", "Add an axis, or replace a default one");
   app.add_option("--launcher", options->scenario.launcher, "local, torchrun, mpirun, srun or none")->type_name("NAME");
-  app.add_flag("--neutralize", options->scenario.neutralize, "Turn dropout off, and freeze batch norm's statistics");
   app.add_option("--save", options->save, "Write the scenario to this file too")
       ->type_name("FILE")
       ->expected(0, 1)
       ->default_str("gradgate.yaml");
   app.footer(
       "Examples:\n"
+      "  gradgate check -- python train.py\n"
       "  gradgate check -- python train.py --batch {micro_batch} --accum {accumulation}\n"
       "  gradgate check --grid world_size=1,2,4 --save gate.yaml -- python train.py --batch {micro_batch}");
-  return [options] { return check_command(*options); };
+  return [options] {
+    options->command.insert(options->command.end(), words_after_dashes.begin(), words_after_dashes.end());
+    return check_command(*options);
+  };
 }
 
 const Command check_entry(20, "check", "Gate one command over a small default grid, with no scenario file",

@@ -30,6 +30,10 @@ inline void add_gate_options(CLI::App& app, GateOptions& options) {
       ->type_name("N")
       ->check(CLI::Range(1, 4096).description(""));
   add_key_flag(app, "--pin", "subject.pin", options, "WHAT", "auto, off, or some of weights,samples,noise");
+  add_key_flag(app, "--batches", "subject.batches", options, "MODULE:FUNCTION", "The function that returns a batch");
+  app.add_flag_callback(
+      "--neutralize", [&options] { options.overrides.keys.emplace_back("subject.neutralize=true"); },
+      "Turn dropout off, and freeze batch norm's statistics");
   add_key_flag(app, "--device", "subject.device", options, "NAME", "auto, cpu, cuda or as-written");
   app.add_flag("--cold", options.runner.cold, "Start every run anew, with no warm processes");
 }

@@ -43,6 +43,11 @@ int dispatch(int argc, char** argv) {
   for (const auto& [position, command] : commands) {
     actions[command->name] = command->define(*app.add_subcommand(command->name, command->summary));
   }
+  if (argc > 1 && argv[1] == std::string_view("check")) {
+    char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+    if (dashes != argv + argc) words_after_dashes.assign(dashes + 1, argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -5,6 +5,7 @@
 
 #include "explain/failure.hpp"
 #include "explain/ratios.hpp"
+#include "explain/remedy.hpp"
 #include "explain/symptoms.hpp"
 #include "model/metrics.hpp"
 
@@ -97,6 +98,7 @@ std::optional<Diagnosis> explain(const Judgement& judgement, const Evidence& evi
   Diagnosis diagnosis = explain_failure(evidence.reference(), 0);
   diagnosis.pattern = Pattern::reference_failed;
   diagnosis.clues.insert(diagnosis.clues.begin(), Clue::reference_failed);
+  if (!evidence.reference().outcome.hung()) diagnosis.clues.push_back(likely_remedy(evidence.reference()));
   return diagnosis;
 }
 

@@ -76,7 +76,7 @@ std::optional<Obstacle> layout_dependent_noise(const Evidence& evidence) {
     const auto place = evidence.pinned(Pin::noise) ? std::nullopt : first_place(evidence, fact);
     if (!place) continue;
     return Obstacle{pattern,
-                    fmt::format("the runs differ, but {} (at `{}`), so that proves nothing. With `--pin auto`, the "
+                    fmt::format("the runs differ, but {} (at `{}`), so that proves nothing. With `pin: auto`, the "
                                 "default, the gate takes that out of a Python training; `neutralize: true` under "
                                 "`subject` turns dropout and batch statistics off",
                                 effect, *place),

@@ -73,6 +73,11 @@
   EACH(parted_before) \
   EACH(zero_by_zero) \
   EACH(reference_failed) \
+  EACH(check_arguments) \
+  EACH(check_environment) \
+  EACH(check_files) \
+  EACH(check_memory) \
+  EACH(run_it_alone) \
   EACH(ranks_part_then) \
   EACH(launcher_failed) \
   EACH(rank_failed) \

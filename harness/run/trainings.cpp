@@ -12,6 +12,13 @@ Deadlines deadlines_of(const Scenario& scenario) {
 
 }  // namespace
 
+std::shared_ptr<Runner> shared_runner(const RunnerOptions& options) {
+  static std::weak_ptr<Runner> living;
+  std::shared_ptr<Runner> runner = living.lock();
+  if (!runner) living = runner = std::make_shared<Runner>(options);
+  return runner;
+}
+
 fs::path Trainings::shared_folder(const Scenario& scenario) {
   const std::scoped_lock lock(mutex_);
   fs::path& folder = shared_[scenario.name];
@@ -30,7 +37,7 @@ std::string Trainings::set_up(const Scenario& scenario, const RunSpec& spec) {
     const double patience = std::max(scenario.timeout, 3600.0);
     const RunFolder folder{out_.new_run(scenario.name + "/setup")};
     const Outcome outcome =
-        runner_.run({spec, folder, shared_folder(scenario), {patience, patience, patience}, {}, {}, true}).outcome;
+        runner_->run({spec, folder, shared_folder(scenario), {patience, patience, patience}, {}, {}, true}).outcome;
     if (outcome.kind == Outcome::Kind::finished) return;
     setup.problem = "`setup` failed: " + outcome.problem;
     for (const auto& process : outcome.processes) {
@@ -53,7 +60,7 @@ Run Trainings::run(const Scenario& scenario, const RunSpec& spec, const std::str
   const Invocation planned = instantiate(spec, {});
   const bool may_move = planned.probe.device == Device::automatic && planned.gpus == 0 && !planned.builtin;
   if (!may_move) return start(Device::automatic);
-  return device_choice(scenario).run(start, [&] { return runner_.has_gpu_for(planned); });
+  return device_choice(scenario).run(start, [&] { return runner_->has_gpu_for(planned); });
 }
 
 DeviceChoice& Trainings::device_choice(const Scenario& scenario) {
@@ -63,7 +70,7 @@ DeviceChoice& Trainings::device_choice(const Scenario& scenario) {
 
 Run Trainings::run_once(const RunRequest& request) {
   const RunFolder& folder = request.folder;
-  Run run = collect_run(runner_.run(request), folder);
+  Run run = collect_run(runner_->run(request), folder);
   for (auto& process : run.outcome.processes) {
     process.log = fs::path(process.log).lexically_relative(folder.root.parent_path().parent_path());
   }

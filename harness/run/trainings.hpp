@@ -14,10 +14,13 @@
 
 namespace gradgate {
 
+/// The runner of this process, made with these options if there is none. Its warm processes last while it is held.
+std::shared_ptr<Runner> shared_runner(const RunnerOptions& options);
+
 /// Runs a scenario's trainings, each in a new folder and after its `setup`. Any thread may call it.
 class Trainings {
  public:
-  Trainings(OutputFolder& out, const RunnerOptions& options) : out_(out), runner_(options) {}
+  Trainings(OutputFolder& out, const RunnerOptions& options) : out_(out), runner_(shared_runner(options)) {}
 
   Run run(const Scenario& scenario, const RunSpec& spec, const std::string& label, const Steering& steering = {},
           const std::optional<Debugger>& debugger = {}, const std::function<bool()>& abandoned = {});
@@ -25,7 +28,7 @@ class Trainings {
   /// A new folder that only this user can read.
   fs::path private_folder(const std::string& label);
 
-  [[nodiscard]] const Runner& runner() const { return runner_; }
+  [[nodiscard]] const Runner& runner() const { return *runner_; }
 
   /// Runs that a scenario made under different values of this were on different devices.
   [[nodiscard]] int device_revision(const Scenario& scenario) { return device_choice(scenario).revision(); }
@@ -47,7 +50,7 @@ class Trainings {
   std::string set_up(const Scenario& scenario, const RunSpec& spec);
 
   OutputFolder& out_;
-  Runner runner_;
+  std::shared_ptr<Runner> runner_;
   std::mutex mutex_;
   std::map<std::string, fs::path> shared_;
   std::map<std::string, DeviceChoice> device_choices_;

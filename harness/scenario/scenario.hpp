@@ -122,21 +122,6 @@ void select_cells(std::vector<Scenario>& scenarios, const std::vector<std::strin
 std::string single_cell_scenario(const Scenario& scenario, const Cell& cell, const Params& changes,
                                  const fs::path& folder);
 
-/// What `gradgate check` was given beside the command, as typed.
-struct CommandOptions {
-  std::vector<std::string> set;         ///< `k=v`
-  std::vector<std::string> grid;        ///< `k=v1,v2`: adds an axis, or replaces a default one.
-  std::vector<std::string> thresholds;  ///< `metric=X`
-  std::vector<std::string> keys;        ///< As in `Overrides`.
-  std::string launcher;                 ///< Empty: `none` for a command that starts its own ranks, else `local`.
-  bool neutralize = false;
-  fs::path cwd;     ///< Where the command runs. Empty: the current folder.
-  fs::path folder;  ///< Where the scenario's file lies, or would lie. Empty: `cwd`.
-};
-
-/// The text of a scenario with a small default grid over `command`, which `parse_scenario` takes. Throws InputError.
-std::string scenario_for_command(const std::vector<std::string>& command, const CommandOptions& options);
-
 /// Parses `metric=X` words, where X is `auto`, `off` or a relative error. Throws InputError.
 std::map<std::string, Threshold> parse_thresholds(const std::vector<std::string>& words);
 

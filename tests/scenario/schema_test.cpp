@@ -1,5 +1,6 @@
 #include "helpers.hpp"
 #include "model/metrics.hpp"
+#include "scenario/from_command.hpp"
 #include "scenario/keys.hpp"
 
 namespace gradgate::testing {

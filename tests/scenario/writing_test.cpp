@@ -1,5 +1,7 @@
 #include "helpers.hpp"
 
+#include "scenario/from_command.hpp"
+
 namespace gradgate::testing {
 
 TEST(SingleCell, RunsTheSameFromAnotherFolder) {
@@ -52,8 +54,9 @@ TEST(BareCommand, GetsASmallGridThatItCanReceive) {
   EXPECT_EQ(run.cwd, "/p");
 
   const Scenario own =
-      scenario("torchrun {world_size} t.py {micro_batch} {steps} {lr}",
-               {.set = {"global_batch=12", "steps=2"}, .grid = {"world_size=3", "lr=1e-5,0.1"}, .neutralize = true});
+      scenario("torchrun {world_size} t.py {micro_batch} {steps} {lr}", {.set = {"global_batch=12", "steps=2"},
+                                                                         .grid = {"world_size=3", "lr=1e-5,0.1"},
+                                                                         .keys = {"subject.neutralize=true"}});
   EXPECT_THAT(ids_of(own), ElementsAre("t/world_size=3,lr=1e-5", "t/world_size=3,lr=0.1"));
   EXPECT_EQ(command_of(own.cells[0].run), "torchrun 3 t.py 4 2 1e-5");
   EXPECT_EQ(instantiate(own.cells[0].run, {}).launcher, Launcher::none);

@@ -1,0 +1,220 @@
+#include "commands/discovery.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "common/text.hpp"
+#include "judge/layout_effect.hpp"
+#include "judge/own_rows.hpp"
+#include "launch/channel.hpp"
+#include "run/gate.hpp"
+#include "run/trainings.hpp"
+
+namespace gradgate {
+namespace {
+
+// Each way of dividing the batch gives another number of rows: 8, 4, 2 or 1.
+constexpr int trial_ranks = 2;
+constexpr int trial_accumulation = 4;
+constexpr int trial_batch = 8;
+
+/// What the first step of a run was made of.
+struct StepShape {
+  std::int64_t passes = 0;  ///< On one rank.
+  std::int64_t pass_rows = 0;
+  std::int64_t rows = 0;  ///< On all ranks; those that draw the same rows count once.
+  bool ranks_share_rows = false;
+};
+
+std::optional<StepShape> shape_of(const Run& run) {
+  if (run.outcome.kind != Outcome::Kind::finished || run.trace.last_step() == 0) return std::nullopt;
+  const auto& passes = run.trace.ranks.front().steps.at(1).passes;
+  if (passes.empty() || passes.front() == 0) return std::nullopt;
+  const OwnRows rows(run.trace, false);
+  return StepShape{std::ssize(passes), passes.front(), rows.size(1),
+                   rows.groups().size() > 1 && std::ranges::max(rows.groups()) == 0};
+}
+
+/// Two copies of a script that starts its own ranks get in each other's way.
+bool has_ranks_twice(const Run& run) {
+  const auto port_taken = [](const ProcessEnd& process) {
+    return contains(lower(process.log_tail), "address already in use");
+  };
+  return std::ranges::any_of(run.outcome.processes, port_taken) ||
+         std::ranges::any_of(run.trace.ranks, [](const RankTrace& rank) { return rank.probe_error.has_value(); });
+}
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() {
+    checked(::mkdtemp(path_.data()) == nullptr ? -1 : 0, "cannot make a temporary folder; set TMPDIR");
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+  [[nodiscard]] fs::path path() const { return path_; }
+
+ private:
+  std::string path_ = fs::temp_directory_path() / "gradgate-trial-XXXXXX";
+};
+
+class Trials {
+ public:
+  Trials(const std::vector<std::string>& command, CommandOptions options, const RunnerOptions& runner)
+      : words_(words_of_command(command)),
+        options_(std::move(options)),
+        out_(folder_.path(), ""),
+        trainings_(out_, runner) {
+    const auto sets_layout = [](const std::string& word) {
+      return std::ranges::any_of(std::array{"world_size=", "accumulation=", "global_batch=", "steps="},
+                                 [&](const char* name) { return word.starts_with(name); });
+    };
+    std::erase_if(options_.set, sets_layout);
+    std::erase_if(options_.grid, sets_layout);
+  }
+
+  Discovery learn() {
+    const bool takes_batch = uses("micro_batch") || uses("global_batch");
+    // One rank goes first: if that fails, so will the reference.
+    Run alone = takes_batch ? Run{} : run(1, 1);
+    if (alone.outcome.kind != Outcome::Kind::finished) return {habits_};
+    const Run both = run_on_two_ranks();
+    if (!takes_batch && habits_.starts_own_ranks && alone.trace.ranks.size() != 1) alone = run(1, 1);
+    const auto shape = shape_of(both);
+    const auto unsplit = shape_of(alone);
+    if (shape) {
+      findings_.push_back(fmt::format("On {} ranks, a step had {} of {} on each.", trial_ranks,
+                                      passes_text(shape->passes), counted(shape->pass_rows, "row")));
+      learn_accumulation(*shape);
+    }
+    if (takes_batch && shape) {
+      learn_batch(*shape);
+    } else if (takes_batch) {
+      habits_.batch_over_ranks = habits_.batch_over_passes = uses("global_batch");
+    } else if (shape && unsplit) {
+      learn_growth(*shape, *unsplit, splits_weights({{&alone}, &both}));
+    } else if (both.outcome.kind == Outcome::Kind::finished && !alone.log.series.empty() && !habits_.starts_own_ranks) {
+      return {};
+    }
+    return {habits_, findings_};
+  }
+
+ private:
+  static std::string passes_text(std::int64_t passes) {
+    return fmt::format("{} micro-batch{}", passes, passes == 1 ? "" : "es");
+  }
+
+  [[nodiscard]] bool uses(const char* name) const { return uses_placeholder(words_, name); }
+  [[nodiscard]] int accumulation() const { return uses("accumulation") ? trial_accumulation : 1; }
+
+  Run run(int world_size, int accumulation) {
+    CommandOptions options = options_;
+    options.habits = {.starts_own_ranks = habits_.starts_own_ranks,
+                      .batch_over_ranks = uses("global_batch"),
+                      .batch_over_passes = uses("global_batch")};
+    options.set.emplace_back("steps=1");
+    if (options.launcher != "none" || uses("world_size"))
+      options.set.push_back(fmt::format("world_size={}", world_size));
+    if (uses("accumulation")) options.set.push_back(fmt::format("accumulation={}", accumulation));
+    if (uses("micro_batch") || uses("global_batch")) {
+      options.set.push_back(
+          fmt::format("global_batch={}", trial_batch * (uses("micro_batch") ? world_size * accumulation : 1)));
+    }
+    Scenario scenario = parse_scenario(scenario_for_command(words_, options), options.folder / "check.yaml");
+    scenario.cells.resize(1);
+    if (scenario.cells.front().skip_reason) return {.outcome = {.kind = Outcome::Kind::broken}};
+    check_runnable({scenario});
+    return trainings_.run(scenario, scenario.cells.front().run, "trial");
+  }
+
+  Run run_on_two_ranks() {
+    Run launched = run(trial_ranks, accumulation());
+    const bool failed = launched.outcome.kind != Outcome::Kind::finished;
+    if (!options_.launcher.empty() || !(has_ranks_twice(launched) || (failed && uses("world_size")))) return launched;
+    habits_.starts_own_ranks = true;
+    Run own = run(trial_ranks, accumulation());
+    habits_.starts_own_ranks = own.trace.ranks.size() == trial_ranks && !has_ranks_twice(own);
+    if (!habits_.starts_own_ranks) return launched;
+    findings_.emplace_back("The script starts its own ranks.");
+    return own;
+  }
+
+  void learn_accumulation(const StepShape& shape) {
+    if (!uses("accumulation")) return;
+    habits_.accumulation_over_ranks = shape.passes * trial_ranks == trial_accumulation;
+    if (habits_.accumulation_over_ranks)
+      findings_.emplace_back("It divides its accumulation among the ranks, so it is given that of all ranks.");
+    if (shape.passes == trial_accumulation) findings_.emplace_back("Its accumulation is for each rank.");
+  }
+
+  void learn_batch(const StepShape& shape) {
+    // Ranks with the same rows have divided nothing, and a batch that fits no division is left as the user gave it.
+    habits_.batch_over_ranks = habits_.batch_over_passes = uses("global_batch");
+    if (shape.ranks_share_rows || (uses("micro_batch") && uses("global_batch"))) return;
+    const std::int64_t ranks = habits_.accumulation_over_ranks ? 1 : trial_ranks;
+    for (const bool over_ranks : {false, true}) {
+      for (const bool over_passes : {false, true}) {
+        if (over_passes && accumulation() == 1) continue;
+        if (shape.pass_rows * (over_ranks ? ranks : 1) * (over_passes ? accumulation() : 1) != trial_batch) continue;
+        habits_.batch_over_ranks = over_ranks || (over_passes && habits_.accumulation_over_ranks);
+        habits_.batch_over_passes = accumulation() == 1 ? over_ranks : over_passes;
+        findings_.push_back(fmt::format("Its batch size is for {}{}.",
+                                        habits_.batch_over_ranks ? "all ranks together" : "each rank",
+                                        accumulation() == 1 ? ""
+                                        : over_passes       ? ", and for the whole step"
+                                                            : ", and for one micro-batch"));
+        return;
+      }
+    }
+  }
+
+  void learn_growth(const StepShape& shape, const StepShape& unsplit, bool splits_model) {
+    // Whole replicas that draw the same rows are meant to have their own, and the gate will say so.
+    const bool replicas_share = shape.ranks_share_rows && !splits_model;
+    const std::int64_t rows = shape.rows * (replicas_share ? trial_ranks : 1);
+    const std::int64_t passes = habits_.accumulation_over_ranks ? accumulation() / trial_ranks : accumulation();
+    for (const bool with_ranks : {false, true}) {
+      for (const bool with_passes : {false, true}) {
+        if ((with_passes && !uses("accumulation")) ||
+            rows != unsplit.rows * (with_ranks ? trial_ranks : 1) * (with_passes ? passes : 1))
+          continue;
+        habits_.grows_with_ranks = with_ranks || (with_passes && habits_.accumulation_over_ranks);
+        habits_.grows_with_accumulation = with_passes;
+      }
+    }
+    if (!habits_.grows_with_ranks) {
+      findings_.emplace_back("It is given no batch size, and a step has as many rows on two ranks as on one.");
+    } else if (habits_.grows_with_accumulation) {
+      findings_.emplace_back(
+          "Each rank's batch has a fixed size, so 2 ranks × 1 micro-batch are compared with 1 rank × 2.");
+    } else {
+      findings_.emplace_back(
+          "Each rank's batch has a fixed size, so the ranks are given shares of the rows that one device trains on "
+          "together.");
+    }
+  }
+
+  std::vector<std::string> words_;
+  CommandOptions options_;
+  TemporaryFolder folder_;
+  OutputFolder out_;
+  Trainings trainings_;
+  Habits habits_;
+  std::vector<std::string> findings_;
+};
+
+}  // namespace
+
+Discovery discover(const std::vector<std::string>& command, const CommandOptions& options,
+                   const RunnerOptions& runner) {
+  if (options.launcher == "srun") return {};  // Other nodes do not see a temporary folder.
+  return Trials(command, options, runner).learn();
+}
+
+}  // namespace gradgate

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "judge/evidence.hpp"
+#include "model/clue.hpp"
+
+namespace gradgate {
+
+/// The likeliest reason why a command does not even train on one device, from what it printed last.
+Clue likely_remedy(const Run& run);
+
+}  // namespace gradgate
