@@ -157,12 +157,12 @@ class Trials {
     // Ranks with the same rows have divided nothing, and a batch that fits no division is left as the user gave it.
     habits_.batch_over_ranks = habits_.batch_over_passes = uses("global_batch");
     if (shape.ranks_share_rows || (uses("micro_batch") && uses("global_batch"))) return;
-    const std::int64_t ranks = habits_.accumulation_over_ranks ? 1 : trial_ranks;
-    for (const bool over_ranks : {false, true}) {
-      for (const bool over_passes : {false, true}) {
+    const std::int64_t passes = habits_.accumulation_over_ranks ? shape.passes : accumulation();
+    for (const bool over_passes : {false, true}) {
+      for (const bool over_ranks : {false, true}) {
         if (over_passes && accumulation() == 1) continue;
-        if (shape.pass_rows * (over_ranks ? ranks : 1) * (over_passes ? accumulation() : 1) != trial_batch) continue;
-        habits_.batch_over_ranks = over_ranks || (over_passes && habits_.accumulation_over_ranks);
+        if (shape.pass_rows * (over_ranks ? trial_ranks : 1) * (over_passes ? passes : 1) != trial_batch) continue;
+        habits_.batch_over_ranks = over_ranks;
         habits_.batch_over_passes = accumulation() == 1 ? over_ranks : over_passes;
         findings_.push_back(fmt::format("Its batch size is for {}{}.",
                                         habits_.batch_over_ranks ? "all ranks together" : "each rank",

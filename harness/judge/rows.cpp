@@ -104,9 +104,12 @@ class RowFaults {
     const auto size = static_cast<double>(candidate_.size(step));
     if (size == due || criteria_.fixed_batch) return std::nullopt;
     const double accumulation = criteria_.params.value("accumulation", 1.0);
-    const Clue cause = step > steps_.front()        ? Clue::size_at_epoch_end
-                       : size * accumulation == due ? Clue::steps_each_micro_batch
-                                                    : Clue::size_follows_layout;
+    const bool one_pass = std::ranges::all_of(evidence_.candidate->trace.ranks, [&](const RankTrace& rank) {
+      return rank.steps.contains(step) && rank.steps.at(step).passes.size() == 1;
+    });
+    const Clue cause = step > steps_.front()                    ? Clue::size_at_epoch_end
+                       : size * accumulation == due && one_pass ? Clue::steps_each_micro_batch
+                                                                : Clue::size_follows_layout;
     Diagnosis found = fault(step, {Clue::wrong_step_size, cause}, {{"rows", due}, {"candidate_rows", size}});
     if (cause == Clue::size_follows_layout) found.ratio = size / due;
     return found;
