@@ -7,6 +7,7 @@
 #include <charconv>
 #include <chrono>
 #include <future>
+#include <set>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -52,8 +53,6 @@ Criteria criteria_asked_for(const CompareRequest& request) {
   Criteria criteria{.thresholds = parse_thresholds(request.thresholds),
                     .require = request.require,
                     .steps = steps_asked_for(request)};
-  for (const auto& name : request.require)
-    check_choice("--require", name, {metric::names.begin(), metric::names.end()});
   if (!request.precision.empty()) {
     check_choice("--precision", request.precision, {precision_names.begin(), precision_names.end()});
     criteria.precision = parse_enum<Precision>(request.precision);
@@ -101,6 +100,14 @@ void check_names_found(const LogOptions& options, const std::vector<Run>& runs) 
   }
 }
 
+void check_required(const CompareRequest& request, const std::vector<Run>& runs) {
+  std::set<std::string> names(metric::names.begin(), metric::names.end());
+  for (const Run& run : runs) {
+    for (const auto& [name, series] : run.log.series) names.insert(name);
+  }
+  for (const auto& name : request.require) check_choice("--require", name, {names.begin(), names.end()});
+}
+
 /// Says what each run was read as, and what it holds where that is not enough to judge it.
 void describe_runs(const CompareRequest& request, const std::vector<Run>& runs, CellReport& cell) {
   std::vector<std::string> notes;
@@ -108,7 +115,8 @@ void describe_runs(const CompareRequest& request, const std::vector<Run>& runs, 
     const Log& log = runs[i].log;
     std::string note = fmt::format("{} is read as {}", request.runs[i], log.format.empty() ? "a trace" : log.format);
     for (const auto& [metric, series] : log.series) {
-      note += fmt::format("; {} from `{}` at {}", metric, series.logged_as, counted(series.points.size(), "step"));
+      note += fmt::format("; {} from `{}` at {}", metric, series.logged_as,
+                          counted(series.points.size() + series.unplaced.size(), "step"));
     }
     notes.push_back(std::move(note));
     if (cell.verdict == Verdict::inconclusive && !log.format.empty() && !log.series.contains(metric::loss)) {
@@ -164,6 +172,7 @@ Report compare_runs(const CompareRequest& request) {
   runs.reserve(readings.size());
   for (auto& reading : readings) runs.push_back(reading.get());
   check_names_found(options, runs);
+  check_required(request, runs);
   Evidence evidence{.candidate = &runs.back()};
   for (std::size_t i = 0; i + 1 < runs.size(); ++i) evidence.references.push_back(&runs[i]);
 

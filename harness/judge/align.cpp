@@ -88,6 +88,7 @@ AlignedSeries centre_of(const std::vector<AlignedSeries>& each, std::size_t smoo
     if (!one.first_missing || (joined.first_missing && *joined.first_missing <= *one.first_missing)) continue;
     joined = {{}, one.first_missing, one.missing, one.reference_lacks};
   }
+  joined.by_order = each[0].by_order;
   std::vector<double> variances;
   std::vector<double> offsets;
   for (Pair pair : each[0].pairs) {
@@ -119,6 +120,25 @@ AlignedSeries centre_of(const std::vector<AlignedSeries>& each, std::size_t smoo
   return joined;
 }
 
+/// A table with no steps may count either.
+bool count_alike(const Log& a, const Log& b) {
+  return a.counts_epochs == b.counts_epochs || a.counts_lines || b.counts_lines;
+}
+
+Stage stage_in(const std::vector<const Log*>& logs, const std::string& name) {
+  const auto found = std::ranges::find_if(logs, [&](const Log* log) { return log->series.contains(name); });
+  return (*found)->series.at(name).stage;
+}
+
+/// Adds to `alone` the series that `other` does not even mention, and notes what `log` passes over.
+void list_unmatched(const Log& log, const Log& other, std::set<std::string>& alone, Alignment& result) {
+  for (const auto& [name, series] : log.series) {
+    if (!result.series.contains(name) && std::ranges::count(other.passed_over, name, &PassedOver::name) == 0)
+      alone.insert(name);
+  }
+  for (const PassedOver& each : log.passed_over) result.passed_over[each.why].insert(each.name);
+}
+
 }  // namespace
 
 Alignment align(const std::vector<const Log*>& references, const Log& candidate, const AlignOptions& options) {
@@ -130,7 +150,18 @@ Alignment align(const std::vector<const Log*>& references, const Log& candidate,
     const auto [first, second] = alignment::number_steps(*reference, candidate, notes);
     for (const auto& [name, series] : candidate.series) {
       if (!reference->series.contains(name)) continue;
-      auto pairs = alignment::pair_up({*reference, name, first}, {candidate, name, second}, name, options, notes);
+      const alignment::Track in_reference(*reference, name, first);
+      const alignment::Track in_candidate(candidate, name, second);
+      // What is said of the loss need not be said again of every other number.
+      std::vector<std::string> unsaid;
+      AlignedSeries pairs;
+      if (count_alike(*reference, candidate)) {
+        pairs = alignment::pair_up(in_reference, in_candidate, name, options,
+                                   series.stage == Stage::stated ? notes : unsaid);
+      } else {
+        notes.emplace_back("one run logs once an epoch and the other by steps, so their training is not compared");
+      }
+      alignment::pair_unplaced(in_reference, in_candidate, options, pairs);
       if (smooth > 1 && (name == metric::loss || name == metric::grad_norm)) {
         smooth_pairs(pairs.pairs, smooth);
         notes.push_back(fmt::format("{} is smoothed: each value is the mean of the last {} compared", name, smooth));
@@ -138,8 +169,12 @@ Alignment align(const std::vector<const Log*>& references, const Log& candidate,
       aligned[name].push_back(std::move(pairs));
     }
   }
-  for (auto& [name, each] : aligned)
-    result.series[name] = each.size() == 1 ? std::move(each[0]) : centre_of(each, smooth);
+  for (auto& [name, each] : aligned) {
+    AlignedSeries& series = result.series[name] = each.size() == 1 ? std::move(each[0]) : centre_of(each, smooth);
+    series.stage = std::max(candidate.series.at(name).stage, stage_in(references, name));
+  }
+  list_unmatched(*references.front(), candidate, result.only_in_reference, result);
+  list_unmatched(candidate, *references.front(), result.only_in_candidate, result);
 
   if (references.size() > 1) {
     notes.push_back(

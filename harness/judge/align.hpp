@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "model/log.hpp"
@@ -26,17 +28,28 @@ struct AlignedSeries {
   std::optional<std::int64_t> first_missing;
   std::size_t missing = 0;
   bool reference_lacks = false;  ///< Which run lacks `first_missing`.
+  Stage stage = Stage::stated;
+  bool by_order = false;  ///< No value has a step in both runs, so they are paired in the order they were logged.
+  /// How many values the reference and the candidate have, where some have no step and they cannot all be paired.
+  std::optional<std::pair<std::size_t, std::size_t>> unequal_counts;
 };
 
 struct Alignment {
   std::map<std::string, AlignedSeries> series;  ///< The metrics that both runs log.
   std::vector<std::string> notes;               ///< What was done to line the runs up.
+  std::set<std::string> only_in_reference;
+  std::set<std::string> only_in_candidate;
+  std::map<PassedOver::Why, std::set<std::string>> passed_over;
 };
 
 struct AlignOptions {
   std::optional<std::int64_t> first_step;
   std::optional<std::int64_t> last_step;
   int smooth = 1;
+
+  [[nodiscard]] bool includes(std::int64_t step) const {
+    return step >= first_step.value_or(step) && step <= last_step.value_or(step);
+  }
 };
 
 /// Lines a candidate up with one reference, or with the centre of several.

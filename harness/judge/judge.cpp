@@ -17,6 +17,7 @@
 #include "judge/obstacles.hpp"
 #include "judge/pin_checks.hpp"
 #include "judge/replicas.hpp"
+#include "judge/results.hpp"
 #include "judge/rows.hpp"
 #include "judge/scalars.hpp"
 #include "judge/tally.hpp"
@@ -134,6 +135,7 @@ std::optional<Obstacle> doubt_about(const Divergence& first, const Evidence& evi
                                 "Seed everything, and turn on deterministic algorithms",
                                 first.metric, first.step)};
   }
+  if (only_a_result_differs(judgement)) return std::nullopt;
   if (auto trouble = pin_trouble(evidence, judgement)) return trouble;
   const bool exact = first.step == 0 || metric::define(first.metric).exact;
   return exact ? std::nullopt : layout_dependent_noise(evidence);

@@ -87,14 +87,18 @@ std::pair<Numbering, Numbering> number_steps(const Log& reference, const Log& ca
 
 Track::Track(const Log& log, const std::string& metric, Numbering numbering)
     : steps_run(log.steps_run),
+      is_result(gradgate::is_result(metric, log.series.at(metric))),
+      unplaced(log.series.at(metric).unplaced),
       points_(log.series.at(metric).points),
       numbering_(numbering),
       means_(numbering.scale > 1 && log.counts_from_one && metric == metric::loss) {
   interval = usual_interval(points_) * numbering.scale;
+  run_ends = renumbered(last_training_step(log));
+  for (Point& point : unplaced) point.step = std::max<std::int64_t>(renumbered(point.step), 1);
   run_starts = points_.empty() ? 0 : step(0);
   for (const char* name : {metric::loss, metric::grad_norm}) {
     const auto found = log.series.find(name);
-    if (metric == metric::eval_loss || found == log.series.end() || found->second.points.empty()) continue;
+    if (is_result || found == log.series.end() || found->second.points.empty()) continue;
     run_starts = std::min(run_starts, renumbered(found->second.points[0].step));
   }
 }

@@ -6,14 +6,9 @@
 #include <cmath>
 
 #include "common/text.hpp"
-#include "model/metrics.hpp"
 
 namespace gradgate::alignment {
 namespace {
-
-bool wanted(std::int64_t step, const AlignOptions& options) {
-  return step >= options.first_step.value_or(step) && step <= options.last_step.value_or(step);
-}
 
 /// A run of a track's points that covers steps without a gap, growing backwards.
 class Stretch {
@@ -101,11 +96,11 @@ std::int64_t widest_normal_gap(const Track& track, const Track& other) {
 }
 
 /// Counts the steps of `other` that `track` should have too, by its own interval.
-void find_missing(const Track& track, const Track& other, bool is_reference, const std::string& metric,
-                  const AlignOptions& options, AlignedSeries& series) {
+void find_missing(const Track& track, const Track& other, bool is_reference, const AlignOptions& options,
+                  AlignedSeries& series) {
   std::size_t found = 0;
   const auto lacks = [&](std::int64_t step, std::int64_t count) {
-    if (!wanted(step, options)) return;
+    if (!options.includes(step)) return;
     found += static_cast<std::size_t>(count);
     if (series.first_missing && *series.first_missing <= step) return;
     series.first_missing = step;
@@ -131,7 +126,7 @@ void find_missing(const Track& track, const Track& other, bool is_reference, con
   // The last steps of a run may fall between two log lines.
   const std::int64_t other_ends =
       std::min(other.steps_run.value_or(other.step(other.size() - 1)), options.last_step.value_or(INT64_MAX));
-  if (found == 0 && metric != metric::eval_loss && track.steps_run && *track.steps_run < other_ends &&
+  if (found == 0 && !track.is_result && track.steps_run && *track.steps_run < other_ends &&
       *track.steps_run >= track.step(track.size() - 1)) {
     lacks(*track.steps_run + 1, other_ends - *track.steps_run);
   }
@@ -144,7 +139,7 @@ void keep_lone_nonfinite(const Track& track, const Track& other, bool is_referen
   std::size_t near = 0;
   for (std::size_t i = 0; i < track.size(); ++i) {
     const std::int64_t step = track.step(i);
-    if (std::isfinite(track[i].value) || !wanted(step, options) || (is_reference && step < other.run_starts)) continue;
+    if (std::isfinite(track[i].value) || !options.includes(step) || (is_reference && step < other.run_starts)) continue;
     const auto place = std::ranges::lower_bound(pairs, step, {}, &Pair::step);
     while (near + 1 < other.size() && other.step(near) < step) ++near;
     if ((place != pairs.end() && place->step == step) || !std::isfinite(other[near].value)) continue;
@@ -165,7 +160,7 @@ AlignedSeries pair_up(const Track& reference, const Track& candidate, const std:
   std::size_t averaged = 0;
   std::size_t unlike = 0;
   common_steps(reference, candidate, [&](std::size_t r, std::size_t c) {
-    if (!wanted(reference.step(r), options)) return true;
+    if (!options.includes(reference.step(r))) return true;
     if (same_means || reference.window(r) == candidate.window(c)) {
       series.pairs.push_back(
           {reference.step(r), reference[r].value, candidate[c].value, reference[r].rounding + candidate[c].rounding});
@@ -193,13 +188,13 @@ AlignedSeries pair_up(const Track& reference, const Track& candidate, const std:
   }
   for (const auto& [side, late, early] :
        {std::tuple("reference", &reference, &candidate), std::tuple("candidate", &candidate, &reference)}) {
-    if (metric != metric::eval_loss && late->run_starts - widest_normal_gap(*late, *early) >= early->run_starts) {
+    if (!late->is_result && late->run_starts - widest_normal_gap(*late, *early) >= early->run_starts) {
       notes.push_back(fmt::format("the {} starts at step {}, as after a resume; earlier steps are not compared", side,
                                   late->run_starts));
     }
   }
-  find_missing(candidate, reference, false, metric, options, series);
-  find_missing(reference, candidate, true, metric, options, series);
+  find_missing(candidate, reference, false, options, series);
+  find_missing(reference, candidate, true, options, series);
   keep_lone_nonfinite(candidate, reference, false, options, series.pairs);
   keep_lone_nonfinite(reference, candidate, true, options, series.pairs);
   return series;

@@ -30,7 +30,10 @@ class Track {
 
   std::int64_t interval = 0;    ///< The usual distance between its steps; 0 if it has only one.
   std::int64_t run_starts = 0;  ///< The first step at which the run logs its loss or gradient norm.
+  std::int64_t run_ends = 0;    ///< The last.
   std::optional<std::int64_t> steps_run;
+  bool is_result = false;
+  std::vector<Point> unplaced;
 
  private:
   [[nodiscard]] std::int64_t renumbered(std::int64_t step) const;
@@ -43,5 +46,8 @@ class Track {
 /// Pairs the values that mean the same, and finds the steps that either run lacks.
 AlignedSeries pair_up(const Track& reference, const Track& candidate, const std::string& metric,
                       const AlignOptions& options, std::vector<std::string>& notes);
+
+/// Adds the pairs of the values that have no step.
+void pair_unplaced(const Track& reference, const Track& candidate, const AlignOptions& options, AlignedSeries& series);
 
 }  // namespace gradgate::alignment

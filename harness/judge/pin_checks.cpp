@@ -6,8 +6,10 @@
 #include <set>
 
 #include "judge/defaults.hpp"
+#include "judge/results.hpp"
 #include "judge/tensor_math.hpp"
 #include "model/metrics.hpp"
+#include "model/quantity.hpp"
 
 namespace gradgate {
 namespace {
@@ -81,6 +83,7 @@ void excuse_other_evaluation(const Evidence& evidence, const Criteria& criteria,
   for (auto& [name, report] : judgement.metrics) {
     const bool result = metric::define(name).order == metric::Definition{}.order && !metric::define(name).exact;
     if (!result || report.status != Status::mismatch || criteria.insists_on(name)) continue;
+    if (is_whole_multiple(report) && quantity_of(name) != Quantity::score) continue;
     report.status = Status::warning;
     judgement.coverage.left_out.push_back(fmt::format("`{}`, as the runs evaluate on other rows", name));
   }

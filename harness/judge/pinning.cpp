@@ -8,6 +8,7 @@
 #include "judge/inquiry.hpp"
 #include "judge/noise.hpp"
 #include "judge/pin_checks.hpp"
+#include "judge/results.hpp"
 #include "judge/rows.hpp"
 #include "model/metrics.hpp"
 
@@ -35,6 +36,7 @@ bool is_open(const Sighting& seen, const Criteria& criteria) {
   }
   if (judgement.verdict != Verdict::mismatch) return passes_on_noise(seen);
   // What a look proves wrong stays wrong.
+  if (only_a_result_differs(judgement)) return false;
   const std::string& metric = judgement.first_divergence->metric;
   return judgement.leading_proof() == nullptr && metric != metric::replicas && metric != metric::learning_rate &&
          metric != step_count_metric && !(metric == metric::samples && criteria.insists_on(metric));

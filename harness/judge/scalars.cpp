@@ -8,9 +8,13 @@
 #include "common/text.hpp"
 #include "judge/calibration.hpp"
 #include "judge/defaults.hpp"
+#include "judge/learning.hpp"
+#include "judge/results.hpp"
 #include "judge/tally.hpp"
 #include "judge/tensor_math.hpp"
+#include "judge/traced_log.hpp"
 #include "model/metrics.hpp"
+#include "model/quantity.hpp"
 
 namespace gradgate {
 namespace {
@@ -21,7 +25,7 @@ bool traces(const Run& run, const std::string& name) {
 
 Log chosen_scalars(const Run& run, const std::vector<const Run*>& all) {
   const auto everywhere = [&](auto has) { return std::ranges::all_of(all, has); };
-  Log log = run.log;
+  Log log = log_beside_trace(run, all);
   Log traced = scalars_of(run.trace);
   for (auto& [name, series] : traced.series) {
     if (name == backward_loss) continue;
@@ -43,14 +47,20 @@ double norm_summation_error(const Evidence& evidence, const Pair& pair) {
   return error < 1e-3 ? error : 0;  // Beyond that it is the norm of something else.
 }
 
+/// The metric whose default threshold a logged number takes. A perplexity moves ten times as far as its loss does.
+std::string moves_like(const std::string& name, Stage stage) {
+  return stage == Stage::stated || quantity_of(name) == Quantity::loss ? name : metric::grad_norm;
+}
+
 class ScalarThreshold {
  public:
-  ScalarThreshold(const std::string& name, const Evidence& evidence, const Criteria& criteria, Precision precision)
+  ScalarThreshold(const std::string& name, Stage stage, const Evidence& evidence, const Criteria& criteria,
+                  Precision precision)
       : name_(name),
         evidence_(evidence),
         precision_(precision),
         chosen_(criteria.threshold(name)),
-        fallback_(default_threshold(name, precision)) {}
+        fallback_(default_threshold(moves_like(name, stage), precision)) {}
 
   [[nodiscard]] ThresholdSource source() const {
     if (chosen_.kind == Threshold::Kind::fixed) return ThresholdSource::user;
@@ -128,15 +138,23 @@ void excuse_trainers_rate(const Alignment& alignment, const Evidence& evidence, 
 
 void note_missing_steps(const std::string& name, const AlignedSeries& series, const Evidence& evidence,
                         const Criteria& criteria, Judgement& judgement) {
-  if (!series.first_missing || evidence.candidate->outcome.kind != Outcome::Kind::finished) return;
+  if (evidence.candidate->outcome.kind != Outcome::Kind::finished) return;
+  if (const auto& counts = series.unequal_counts) {
+    judgement.warnings.push_back(
+        fmt::format("the reference logs `{}` {} and the candidate {}, not always with a step, so {}", name,
+                    counted(counts->first, "time"), counted(counts->second, "time"),
+                    series.pairs.empty() ? "it is not compared" : "not all values are compared"));
+  }
+  if (!series.first_missing) return;
   const auto text = fmt::format("the {} lacks `{}` at {} that the other run has, from step {}",
                                 series.reference_lacks ? "reference" : "candidate", name,
                                 counted(series.missing, "step"), *series.first_missing);
   const bool required = std::ranges::count(criteria.require, name) > 0;
   // Traces count the updates themselves; a log may count micro-batches, or lose its last line.
-  if (evidence.reference().trace.last_step() > 0 && evidence.candidate->trace.last_step() > 0) {
+  if (series.stage != Stage::stated ||
+      (evidence.reference().trace.last_step() > 0 && evidence.candidate->trace.last_step() > 0)) {
     if (required) judgement.obstacles.push_back({Pattern::missing_metric, text});
-    if (!required) judgement.warnings.push_back(text);
+    if (!required && series.stage != Stage::training) judgement.warnings.push_back(text);
   } else if (!judgement.first_missing_step || *series.first_missing < *judgement.first_missing_step) {
     judgement.first_missing_step = series.first_missing;
     judgement.missing_steps = text;
@@ -146,7 +164,11 @@ void note_missing_steps(const std::string& name, const AlignedSeries& series, co
 }  // namespace
 
 bool has_scalar(const Run& run, const std::string& metric) {
-  return run.log.series.contains(metric) || traces(run, metric);
+  if (traces(run, metric)) return true;
+  const auto logged = run.log.series.find(metric);
+  // Beside a trace, a loss whose steps are only inferred is not taken as the loss.
+  return logged != run.log.series.end() &&
+         (is_result(metric, logged->second) || !run.log.steps_inferred || run.trace.last_step() == 0);
 }
 
 Alignment align_scalars(const Evidence& evidence, const AlignOptions& options) {
@@ -177,14 +199,18 @@ void judge_scalars(const Evidence& evidence, const Criteria& criteria, std::int6
   judgement.notes.insert(judgement.notes.end(), alignment.notes.begin(), alignment.notes.end());
   for (const auto& [name, series] : alignment.series) {
     if (criteria.is_off(name) || name == backward_loss) continue;
-    const ScalarThreshold threshold(name, evidence, criteria, judgement.precision);
+    const ScalarThreshold threshold(name, series.stage, evidence, criteria, judgement.precision);
     const double least = least_magnitude(series);
+    const bool is_norm =
+        name == metric::grad_norm || (series.stage == Stage::training && quantity_of(name) == Quantity::norm);
     Tally tally(threshold.source(), series.pairs.size());
     for (const Pair& pair : series.pairs) {
       if (pair.step > last_step) break;
       // An overflow that the loss scaler caught is no result.
-      if (name == metric::grad_norm && step_of(evidence.reference().trace, pair.step).skipping_ranks > 0) continue;
+      if (is_norm && step_of(evidence.reference().trace, pair.step).skipping_ranks > 0) continue;
       if (name == metric::grad_norm && judgement.precision == Precision::fp16 && both_overflowed(pair)) continue;
+      // A score has no value where a class has no rows.
+      if (series.stage != Stage::stated && !std::isfinite(pair.reference)) continue;
       if (!std::isfinite(pair.reference)) {
         judgement.obstacles.push_back(
             {Pattern::reference_nonfinite,
@@ -205,6 +231,10 @@ void judge_scalars(const Evidence& evidence, const Criteria& criteria, std::int6
     note_missing_steps(name, series, evidence, criteria, judgement);
   }
   excuse_trainers_rate(alignment, evidence, criteria, judgement);
+  excuse_own_metrics(alignment, criteria, judgement);
+  refuse_dead_runs(alignment, evidence, judgement);
+  refuse_wide_band(alignment, evidence, criteria, judgement);
+  report_uncompared(alignment, evidence, criteria, judgement);
 }
 
 }  // namespace gradgate

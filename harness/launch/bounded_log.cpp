@@ -5,11 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <system_error>
-
-#include "common/text.hpp"
 
 namespace gradgate {
 namespace {
@@ -19,15 +16,12 @@ constexpr std::size_t sifted_bytes = std::size_t{128} << 20;
 constexpr std::size_t tail_bytes = std::size_t{32} << 10;
 constexpr std::size_t sifted_line_bytes = 4096;
 
-bool may_hold_metric(std::string_view line) {
-  return std::ranges::any_of(std::array{"loss", "Loss", "LOSS", "step", "Step", "iter", "norm"},
-                             [&](const char* word) { return contains(line, word); });
-}
-
 }  // namespace
 
-BoundedLog::BoundedLog(const fs::path& path)
-    : path_(path), file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+BoundedLog::BoundedLog(const fs::path& path, LogOptions options)
+    : path_(path),
+      file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)),
+      options_(std::move(options)) {
   if (!file_) problem_ = fmt::format("cannot write {}: {}", path_.string(), std::generic_category().message(errno));
 }
 
@@ -42,20 +36,20 @@ void BoundedLog::append(std::string_view bytes) {
 }
 
 void BoundedLog::sift(std::string_view line) {
-  if (written_ < sifted_bytes && may_hold_metric(line)) return append(line);
+  if (written_ < sifted_bytes && sieve_->keeps(line)) return append(line);
   tail_ += line;
   if (tail_.size() > 2 * tail_bytes) tail_.erase(0, tail_.find('\n', tail_.size() - tail_bytes) + 1);
 }
 
 void BoundedLog::write(std::string_view bytes) {
-  if (!sifting_) {
+  if (!sieve_) {
     // The cut falls at the end of a line, unless that never comes.
     const auto line_end = written_ >= whole_bytes ? bytes.find('\n') : std::string_view::npos;
     if (line_end == std::string_view::npos && written_ < whole_bytes + (1U << 20U)) return append(bytes);
     append(bytes.substr(0, line_end));
     append("\n[gradgate: over 32 MiB of output; from here on only lines with metrics are kept, and the end]\n");
     bytes.remove_prefix(std::min(line_end, bytes.size()));
-    sifting_ = true;
+    sieve_.emplace(options_);
   }
   while (!bytes.empty()) {
     const std::size_t length = std::min(bytes.find('\n'), bytes.size() - 1) + 1;

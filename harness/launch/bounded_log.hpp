@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "common/files.hpp"
 #include "launch/channel.hpp"
+#include "logs/line_sieve.hpp"
 
 namespace gradgate {
 
@@ -12,7 +14,7 @@ namespace gradgate {
 /// the very end.
 class BoundedLog {
  public:
-  explicit BoundedLog(const fs::path& path);
+  BoundedLog(const fs::path& path, LogOptions options);
 
   void write(std::string_view bytes);
   void finish();
@@ -27,7 +29,8 @@ class BoundedLog {
   fs::path path_;
   Descriptor file_;
   std::size_t written_ = 0;
-  bool sifting_ = false;
+  LogOptions options_;
+  std::optional<LineSieve> sieve_;  ///< Once the limit is passed.
   std::string line_;
   std::string tail_;
   std::string problem_;

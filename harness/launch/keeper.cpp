@@ -22,7 +22,9 @@ namespace {
 class Keeper {
  public:
   Keeper(const KeeperOptions& options, std::optional<Channel> control)
-      : options_(options), log_(options.log), control_(std::move(control)) {
+      : options_(options),
+        log_(options.log, {options.reading.pattern, options.reading.metrics}),
+        control_(std::move(control)) {
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     ::signal(SIGPIPE, SIG_IGN);
     sigset_t watched;
@@ -164,6 +166,8 @@ std::optional<int> start_and_attend(Keeper& keeper, const Spawn& command) {
 
 std::vector<std::string> KeeperOptions::words() const {
   std::vector<std::string> words{own_program(), "keep", "--log", log};
+  if (!reading.pattern.empty()) words.insert(words.end(), {"--pattern", reading.pattern});
+  if (!reading.metrics.empty()) words.insert(words.end(), {"--metrics", dump_json(reading.metrics)});
   if (echo) words.insert(words.end(), {"--echo", *echo});
   if (interactive) words.insert(words.end(), {"--interactive", "1"});
   if (gentle) words.insert(words.end(), {"--gentle", "1"});
@@ -178,6 +182,8 @@ int keeper_main(const std::vector<std::string>& arguments) {
   if (!flags.contains("--control")) throw InputError("`keep` is for gradgate's own use");
   KeeperOptions options{
       .log = flags["--log"], .interactive = flags.contains("--interactive"), .gentle = flags.contains("--gentle")};
+  options.reading.pattern = flags["--pattern"];
+  if (flags.contains("--metrics")) Json::parse(flags["--metrics"]).get_to(options.reading.metrics);
   if (flags.contains("--echo")) options.echo = flags["--echo"];
   const int control = std::stoi(flags["--control"]);
   ::fcntl(control, F_SETFD, FD_CLOEXEC);

@@ -7,6 +7,7 @@
 
 #include "launch/channel.hpp"
 #include "launch/spawn.hpp"
+#include "scenario/scenario.hpp"
 
 /// Every process that the gate starts has a keeper: a small copy of this program that is its parent, writes its log,
 /// and kills all that descends from it when it ends or when the gate does, even by SIGKILL.
@@ -14,6 +15,7 @@ namespace gradgate {
 
 struct KeeperOptions {
   fs::path log;
+  LogSource reading;                ///< How the log will be read, which says what to keep of a long one.
   std::optional<std::string> echo;  ///< Also print the output, each line after this prefix.
   bool interactive = false;         ///< Leave it the terminal, and keep no log.
   bool gentle = false;              ///< Send SIGTERM first, so that a launcher can end its ranks on other machines.

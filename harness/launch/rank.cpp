@@ -65,7 +65,7 @@ Environment variables_to_carry(const Job& job) {
 }  // namespace
 
 KeeperOptions keeper_options(const Job& job, int rank) {
-  KeeperOptions options{.log = job.folder.log(rank)};
+  KeeperOptions options{.log = job.folder.log(rank), .reading = job.invocation.logs};
   options.interactive = job.debugger && (job.debugger->rank == rank || rank < 0);
   options.gentle = rank < 0 && is_remote(job.invocation);
   if (job.echo) options.echo = rank < 0 ? "" : fmt::format("[rank {}] ", rank);
@@ -90,6 +90,8 @@ std::vector<std::string> stand_in_command(const Job& job, const std::vector<std:
             {"world_size", job.invocation.world_size},
             {"remote", is_remote(job.invocation)},
             {"hosts", hosts_in(job.invocation.hostfile)},
+            {"pattern", job.invocation.logs.pattern},
+            {"metrics", job.invocation.logs.metrics},
             {"echo", job.echo}};
   if (job.debugger) file["debugger"] = {{"program", job.debugger->program}, {"rank", job.debugger->rank}};
   const fs::path path = job.folder.root / "ranks.json";
@@ -102,6 +104,8 @@ int rank_main(const std::vector<std::string>& arguments) {
   if (arguments.size() != 1) throw InputError("`rank` is for gradgate's own use");
   const Json file = Json::parse(read_file(arguments.front()));
   Job job{.folder = {fs::path(arguments.front()).parent_path()}, .echo = file.at("echo").get<bool>()};
+  file.at("pattern").get_to(job.invocation.logs.pattern);
+  file.at("metrics").get_to(job.invocation.logs.metrics);
   if (file.contains("debugger"))
     job.debugger = {file["debugger"].at("program").get<std::string>(), file["debugger"].at("rank").get<int>()};
 

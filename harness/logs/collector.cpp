@@ -1,7 +1,6 @@
 #include "logs/collector.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -10,20 +9,9 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "logs/log_limits.hpp"
-#include "logs/points.hpp"
 #include "model/metrics.hpp"
 
 namespace gradgate::logs {
-namespace {
-
-constexpr std::size_t most_names_listed = 30;
-
-bool same_points(const Column* a, const Column* b) {
-  return std::ranges::equal(a->points, b->points,
-                            [](const Point& x, const Point& y) { return x.step == y.step && x.value == y.value; });
-}
-
-}  // namespace
 
 bool Column::chosen() const { return meaning.metric == metric::learning_rate || whole(); }
 
@@ -39,7 +27,8 @@ Column& Collector::column(std::string_view name) {
     if (lenient_) return unnamed_;
     throw InputError(fmt::format("{} is over the limit of {} different names", place_, limit::names));
   }
-  Column& added = columns_.emplace_back(Column{.name = std::string(name), .meaning = meaning_of(name, options_)});
+  Column& added = columns_.emplace_back(
+      Column{.name = std::string(name), .meaning = meaning_of(name, options_), .own = own_metric(name)});
   if (added.meaning.role == Role::metric) {
     added.best_rank = &best_ranks_.try_emplace(added.meaning.metric, std::numeric_limits<int>::max()).first->second;
   }
@@ -47,20 +36,45 @@ Column& Collector::column(std::string_view name) {
   return added;
 }
 
+bool Collector::keeps(Column& column) {
+  if (column.best_rank != nullptr && column.meaning.rank <= *column.best_rank) {
+    if (++points_ > limit::points) {
+      throw InputError(fmt::format("{} is over the limit of {} values", place_, limit::points));
+    }
+    *column.best_rank = column.meaning.rank;
+    return true;
+  }
+  if (column.own.quantity == Quantity::incidental || column.over_limit) return false;
+  if (column.meaning.role == Role::step || column.meaning.role == Role::epoch) return false;
+  column.admitted = column.admitted || ++own_metrics_[column.own.stage] <= limit::own_metrics;
+  column.over_limit = !column.admitted || ++own_points_ > limit::own_points;
+  return !column.over_limit;
+}
+
 void Collector::add(Column& column, std::int64_t step, const Number& number) {
   column.has_numbers = true;
+  column.has_nonfinite = column.has_nonfinite || !std::isfinite(number.value);
   if (column.meaning.role == Role::epoch && step > 0) log.epochs_per_step = number.value / static_cast<double>(step);
-  if (column.best_rank == nullptr || column.meaning.rank > *column.best_rank) return;
-  if (++points_ > limit::points)
-    throw InputError(fmt::format("{} is over the limit of {} values", place_, limit::points));
-  *column.best_rank = column.meaning.rank;
+  if (!keeps(column)) return;
+  if (column.best_rank != nullptr && !column.is_result()) latest_training_step_ = step;
   column.points.push_back({.step = step, .value = number.value});
+  column.digits.see(number);
+}
+
+void Collector::add_unplaced(Column& column, const Number& number) {
+  column.has_numbers = true;
+  column.has_nonfinite = column.has_nonfinite || !std::isfinite(number.value);
+  // Every rank may print it.
+  const Point* before = column.unplaced.empty() ? nullptr : &column.unplaced.back();
+  if (before != nullptr && before->step == latest_training_step_ && before->value == number.value) return;
+  if (!keeps(column)) return;
+  column.unplaced.push_back({.step = latest_training_step_, .value = number.value});
   column.digits.see(number);
 }
 
 std::int64_t Collector::step_of(const Field& field, std::optional<double> epoch, const TextSource& source) {
   const double value = field.number.value;
-  if (!(value >= 0 && value <= static_cast<double>(limit::step)) || value != std::floor(value)) {
+  if (!is_step(value)) {
     source.fail(
         fmt::format("`{}` is {}, but a step is a whole number from 0 to 1e15", excerpt(field.column->name), value));
   }
@@ -75,9 +89,36 @@ std::int64_t Collector::step_of(const Field& field, std::optional<double> epoch,
   return last_step_ = step + step_offset_;
 }
 
-void Collector::add_row(std::span<const Field> fields, const TextSource& source) {
+/// A row without the training's own metrics does not decide how the log counts, and is never refused.
+void Collector::add_other_row(std::span<const Field> fields, const Field* step) {
+  if (step == nullptr) {
+    for (const Field& field : fields) {
+      const Column& own = *field.column;
+      if (own.is_result()) {
+        add_unplaced(*field.column, field.number);
+      } else if (!result_prefix.empty() && own.own.quantity > Quantity::incidental && !contains(own.name, "train")) {
+        add_unplaced(column(result_prefix + own.own.name), field.number);
+      }
+    }
+  } else if (is_step(step->number.value)) {
+    const auto at = static_cast<std::int64_t>(step->number.value) + step_offset_;
+    for (const Field& field : fields) {
+      if (!field.column->matters()) add(*field.column, at, field.number);
+    }
+  }
+}
+
+void Collector::add_row_at(std::span<const Field> fields, std::int64_t step) {
+  const bool evaluates =
+      std::ranges::any_of(fields, [](const Field& field) { return field.column->meaning.metric == metric::eval_loss; });
+  for (const Field& field : fields) {
+    add(*field.column, step, field.number);
+    field.column->beside_evaluation += evaluates ? 1 : 0;
+  }
+}
+
+void Collector::add_row(std::span<const Field> fields, const TextSource& source, std::optional<double> epoch) {
   const Field* step = nullptr;
-  std::optional<double> epoch;
   bool has_metric = false;
   bool has_training_metric = false;
   for (const Field& field : fields) {
@@ -91,9 +132,10 @@ void Collector::add_row(std::span<const Field> fields, const TextSource& source)
           has_training_metric || meaning.metric == metric::loss || meaning.metric == metric::grad_norm;
     }
   }
-  if (!has_metric) return;
+  if (!has_metric) return add_other_row(fields, step);
   if (step == nullptr) {
-    if (!has_training_metric && counted_rows_ == 0) return;  // Settings, such as a first row with the learning rate.
+    // Results, or settings such as a first row with the learning rate.
+    if (!has_training_metric && counted_rows_ == 0) return add_other_row(fields, nullptr);
     if (counted_rows_ == 0) first_counted_line_ = source.line();
     counted_rows_ += has_training_metric ? 1 : 0;
   }
@@ -102,7 +144,7 @@ void Collector::add_row(std::span<const Field> fields, const TextSource& source)
     throw InputError(fmt::format("{}, line {}: this row has no step, though others do; give it one, or remove it",
                                  source.name(), first_counted_line_));
   }
-  for (const Field& field : fields) add(*field.column, at, field.number);
+  add_row_at(fields, at);
 }
 
 bool Collector::ends_cut_off(const Field& last, const TextSource& source) {
@@ -110,6 +152,7 @@ bool Collector::ends_cut_off(const Field& last, const TextSource& source) {
   if (column.meaning.role == Role::step) {
     return first_step_ && last.number.value * 5 <= static_cast<double>(last_step_ - step_offset_);
   }
+  if (!column.matters()) return false;
   if (column.digits.surely_cut(last.number, column.chosen())) return true;
   if (column.digits.perhaps_cut(last.number, column.chosen())) {
     log.warnings.push_back(
@@ -126,95 +169,6 @@ void Collector::cut_off(const std::string& where) {
 bool Collector::has(std::string_view plain) const {
   return std::ranges::any_of(columns_,
                              [&](const Column& each) { return each.has_numbers && same_name(each.name, plain); });
-}
-
-Column* Collector::choose(const std::string& metric) {
-  const int rank = best_ranks_.at(metric);
-  std::vector<Column*> best;
-  for (Column& each : columns_) {
-    if (each.meaning.metric != metric || each.meaning.rank != rank || each.points.empty()) continue;
-    // The Trainer's `train_loss` is the mean of the whole run.
-    if (rank >= Meaning::usual && each.name == "train_loss" && each.points.size() == 1 && has("train_runtime"))
-      continue;
-    best.push_back(&each);
-  }
-  if (best.empty()) return nullptr;
-  if (std::ranges::all_of(best.begin() + 1, best.end(), [&](Column* each) { return same_points(each, best[0]); })) {
-    return best[0];
-  }
-  std::vector<std::string> names;
-  for (const Column* each : best) {
-    if (names.size() < most_names_listed) names.push_back("`" + excerpt(each->name) + "`");
-  }
-  const auto problem = fmt::format(
-      "{0} could be any of {1}; choose with --metric {0}=NAME, or in a scenario with "
-      "`metrics: {{{0}: NAME}}`",
-      metric, fmt::join(names, ", "));
-  if (!lenient_ && (metric == metric::loss || metric == metric::grad_norm)) throw InputError(place_ + ": " + problem);
-  log.warnings.push_back("not compared, since " + problem);
-  return nullptr;
-}
-
-Series Collector::make_series(Column& column) {
-  const std::string& metric = column.meaning.metric;
-  Series series{column.name, std::move(column.points)};
-  settle_repeats(series, from_ranks, log);
-  column.digits.keeps_decimals(least_decimals);
-  column.digits.keeps_digits(known_digits);
-  const bool exact = column.whole() && !column.digits.full_single();
-  const bool chosen = column.chosen();
-  for (Point& point : series.points) {
-    if (!exact || point.value > 0x1p24) point.rounding = column.digits.rounding(point.value, chosen);
-    if (exact) point.rounding = std::min(point.rounding, static_cast<float>(std::min(point.value, 1e38) * 0x1p-24));
-  }
-  if (metric == metric::loss && loss_is_mean) mark_windows(series.points);
-
-  const auto asked = options_.metrics.find(metric);
-  if (asked != options_.metrics.end() && column.meaning.rank >= Meaning::usual) {
-    log.notes.push_back(fmt::format("nothing is logged as `{}`, so `{}` is taken as {}",
-                                    fmt::join(asked->second, "` or `"), excerpt(column.name), metric));
-  } else if (column.meaning.rank >= Meaning::guessed) {
-    log.notes.push_back(fmt::format("`{}` is taken as {}", excerpt(column.name), metric));
-  }
-  return series;
-}
-
-void Collector::reveal_hidden_nan() {
-  if (!log.series.contains(metric::loss) || !log.series.contains(metric::grad_norm)) return;
-  auto& losses = log.series.at(metric::loss).points;
-  std::optional<std::int64_t> first;
-  for (const Point& norm : log.series.at(metric::grad_norm).points) {
-    if (!std::isnan(norm.value)) continue;
-    const auto loss = std::ranges::lower_bound(losses, norm.step, {}, &Point::step);
-    if (loss == losses.end() || loss->step != norm.step || loss->value != 0) continue;
-    loss->value = norm.value;
-    first = first.value_or(norm.step);
-  }
-  if (!first) return;
-  log.notes.push_back(
-      fmt::format("the loss of 0 beside a NaN grad_norm at step {} is how the Trainer logs NaN", *first));
-}
-
-Log Collector::finish() {
-  by_trainer = by_trainer || has("train_runtime") || has("train_train_runtime") ||
-               (has("train_loss") && has("train_epoch") && has("train_learning_rate"));
-  if (by_trainer) {
-    loss_is_mean = true;
-    log.by_trainer = log.counts_from_one = true;
-    least_decimals = 4;
-  }
-  for (const auto& [metric, rank] : best_ranks_) {
-    if (Column* best = choose(metric)) log.series[metric] = make_series(*best);
-  }
-  if (by_trainer) reveal_hidden_nan();
-  if (counted_rows_ > 0) {
-    log.counts_lines = true;
-    log.notes.emplace_back("it has no steps, so its rows are counted");
-  }
-  for (const Column& each : columns_) {
-    if (each.has_numbers && log.names.size() < most_names_listed) log.names.push_back(excerpt(each.name));
-  }
-  return std::move(log);
 }
 
 }  // namespace gradgate::logs

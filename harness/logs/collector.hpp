@@ -14,6 +14,7 @@
 #include "logs/number.hpp"
 #include "logs/read_log.hpp"
 #include "logs/text_source.hpp"
+#include "model/metrics.hpp"
 
 namespace gradgate::logs {
 
@@ -21,12 +22,21 @@ namespace gradgate::logs {
 struct Column {
   std::string name;
   Meaning meaning;
-  std::vector<Point> points;  ///< As logged. Kept only while no better name for its metric has any.
+  OwnMetric own;
+  std::vector<Point> points;    ///< As logged.
+  std::vector<Point> unplaced;  ///< Logged with no step.
   Digits digits;
   bool has_numbers = false;
-  int* best_rank = nullptr;  ///< Among the columns of its metric that have points.
+  bool has_nonfinite = false;
+  bool over_limit = false;            ///< It is none of the gate's own metrics, and there was no room for it.
+  bool admitted = false;              ///< There was.
+  std::size_t beside_evaluation = 0;  ///< How many of its values share a row with an evaluation's loss.
+  int* best_rank = nullptr;           ///< Among the columns of its metric that have points.
 
   [[nodiscard]] bool matters() const { return meaning.role != Role::other; }
+  /// Whether its values are worth parsing.
+  [[nodiscard]] bool wanted() const { return matters() || (own.quantity != Quantity::incidental && !over_limit); }
+  [[nodiscard]] bool is_result() const { return own.stage == Stage::evaluation || meaning.metric == metric::eval_loss; }
   /// Its values are set, not measured.
   [[nodiscard]] bool chosen() const;
   /// Its values are whole, so a comma in one groups thousands.
@@ -48,8 +58,11 @@ class Collector {
   /// The reference stays valid.
   Column& column(std::string_view name);
   void add(Column& column, std::int64_t step, const Number& number);
-  /// Values logged together. Without a step among them, rows are counted.
-  void add_row(std::span<const Field> fields, const TextSource& source);
+  /// A result that has no step of its own. It comes after the latest step.
+  void add_unplaced(Column& column, const Number& number);
+  /// Values logged together. Without a step among them, rows are counted. `epoch` is that of a heading above the row.
+  void add_row(std::span<const Field> fields, const TextSource& source, std::optional<double> epoch = {});
+  void add_row_at(std::span<const Field> fields, std::int64_t step);
 
   /// Whether a row that ends the file without a line end has lost digits of its `last` value. Warns if it may have.
   bool ends_cut_off(const Field& last, const TextSource& source);
@@ -67,6 +80,7 @@ class Collector {
   bool by_trainer = false;    ///< Written by the Transformers Trainer. Its names may show that too.
   bool loss_is_mean = false;  ///< Over the steps since the last one logged.
   bool from_ranks = false;
+  std::string result_prefix;  ///< In a file named for an evaluation: what marks the scores that lack a mark.
   int least_decimals = 0;
   int known_digits = 0;
 
@@ -76,8 +90,12 @@ class Collector {
   };
 
   std::int64_t step_of(const Field& field, std::optional<double> epoch, const TextSource& source);
+  void add_other_row(std::span<const Field> fields, const Field* step);
+  bool keeps(Column& column);
   Column* choose(const std::string& metric);
   Series make_series(Column& column);
+  void note_choice(const Column& column);
+  void add_own_metrics(const std::vector<const Column*>& chosen);
   void reveal_hidden_nan();
 
   const LogOptions& options_;
@@ -88,6 +106,9 @@ class Collector {
   std::unordered_map<std::string, Column*, NameHash, std::equal_to<>> by_name_;
   std::map<std::string, int> best_ranks_;
   std::size_t points_ = 0;
+  std::size_t own_points_ = 0;
+  std::map<Stage, std::size_t> own_metrics_;
+  std::int64_t latest_training_step_ = 0;
   std::int64_t counted_rows_ = 0;
   std::size_t first_counted_line_ = 0;
   std::optional<std::int64_t> first_step_;

@@ -2,230 +2,296 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
 
 #include "common/text.hpp"
 #include "logs/console_line.hpp"
-#include "logs/log_limits.hpp"
 #include "logs/readers.hpp"
+#include "logs/step_lines.hpp"
 #include "logs/trainer_lines.hpp"
+#include "logs/unlabelled_lines.hpp"
 #include "model/metrics.hpp"
 
 namespace gradgate::logs {
 namespace {
 
-bool is_any_word(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, lower(word)) != words.end();
+/// The counter in `batch 5/100`, which is not called a step.
+std::optional<Place> counter_of(const Labelled& each) {
+  const auto slash = each.value.find('/');
+  const auto at = parse_number(each.value.substr(0, slash));
+  const auto of = slash == std::string_view::npos ? Number{} : parse_number(each.value.substr(slash + 1));
+  if (!at || !is_step(at->value) || !may_count(each)) return std::nullopt;
+  return Place{.at = static_cast<std::int64_t>(at->value),
+               .of = of && is_step(of->value) ? static_cast<std::int64_t>(of->value) : 0};
 }
 
-/// The number in a launcher's prefix, such as `[rank1]:` or `[default1]:`, or after the word `rank`.
-std::optional<double> printing_rank(std::string_view line, std::span<const Labelled> values) {
-  for (const std::string_view prefix : {"[rank", "[default"}) {
-    if (!line.starts_with(prefix)) continue;
-    if (const auto rank = parse_number(line.substr(prefix.size(), line.find(']') - prefix.size()))) return rank->value;
-  }
+std::optional<Place> batch_counter(std::span<const Labelled> values) {
   for (const Labelled& each : values) {
-    if (each.label != "rank" && each.label != "Rank" && each.label != "RANK") continue;
-    if (const auto rank = parse_number(each.value.substr(0, each.value.find('/')))) return rank->value;
+    const std::string label = each.label.size() <= 9 ? lower(each.label) : "";
+    const bool counts = contains(" batch batch_idx minibatch it itr iters ", " " + label + " ") ||
+                        (label == "s" && &each == values.data() && each.label.data()[1] == ':');
+    if (const auto place = counts ? counter_of(each) : std::nullopt) return place;
   }
   return std::nullopt;
 }
 
+/// `250 train 5.12` or `250 val 5.34`, and nothing else.
+bool is_bare_loss(std::string_view line, std::span<const Labelled> values) {
+  if (values.size() != 1 || (values[0].label != "train" && values[0].label != "val")) return false;
+  return std::ranges::count(line, ' ') == 2 && line.ends_with(values[0].value) &&
+         std::ranges::all_of(line.substr(0, line.find(' ')), is_digit);
+}
+
+/// Sorts each line by how it tells its step, and at the end reads the best kind.
 class ConsoleReader {
  public:
   ConsoleReader(TextSource& source, const LogOptions& options)
       : source_(source),
-        numbered_(options, source.name(), source.lenient()),
-        unnumbered_(options, source.name(), source.lenient()),
-        trainer_(unnumbered_) {}
+        labelled_(options, source, true),
+        unlabelled_(options, source),
+        dictionaries_(options, source, true),
+        trainer_(dictionaries_.collector) {}
 
   Log read() {
-    numbered_.log.format = "console";
-    numbered_.least_decimals = 1;
     while (const auto raw = source_.next_line()) {
-      const auto line = trim(without_bars(without_escapes(*raw, plain_), barless_, bar_totals_));
+      const auto plain = without_escapes(*raw, plain_);
+      const auto shown = without_bars(plain, barless_, bar_totals_);
+      auto line = trim(shown);
       find_labelled(line, values_);
-      if (!values_.empty()) read_line(line);
+      if (is_bare_loss(line, values_)) {
+        spelled_ =
+            fmt::format("step {} {}_loss {}", line.substr(0, line.find(' ')), values_[0].label, values_[0].value);
+        find_labelled(line = spelled_, values_);
+      }
+      if (shown.data() != plain.data()) in_bars_.search(plain.substr(0, plain.rfind(']')), {}, source_.line());
+      unread_.search(line, values_, source_.line());
+      const bool indented = shown.starts_with(' ') || shown.starts_with('\t');
+      if (!indented) continues_ = false;
+      if (values_.empty() && !indented && !line.empty()) unlabelled_.close_heading();
+      if (!values_.empty() && values_.size() <= most_fields) read_line(line);
     }
-    if (cut_off_) numbered_.cut_off(fmt::format("line {}", source_.line()));
-    if (trainer_.empty() || has_numbered_loss_) return numbered_.finish();
-    unnumbered_.log.warnings = numbered_.log.warnings;
-    return trainer_.finish(bar_totals_);
+    return finish();
   }
 
  private:
+  Column& column(const Labelled& each) { return column_of(each, labelled_.collector); }
+
   void read_line(std::string_view line) {
-    const auto step = std::ranges::find_if(values_, [&](const Labelled& each) { return names_step(each); });
+    const auto step = std::ranges::find_if(values_, [&](const Labelled& each) {
+      return labelled_.collector.column(each.label).meaning.role == Role::step && may_count(each);
+    });
     if (step == values_.end()) {
-      if (const auto brace = line.find("{'"); brace != std::string_view::npos) read_dictionaries(line.substr(brace));
-      return;
+      const auto brace = line.find("{'");
+      return brace == std::string_view::npos ? read_unlabelled(line) : read_dictionaries(line, brace);
     }
     // The lines of several ranks may run together. Each then has the step at the same place.
     const auto again =
         std::find_if(step + 1, values_.end(), [&](const Labelled& each) { return each.label == step->label; });
     const auto length = static_cast<std::size_t>(again - step);
     const auto position = static_cast<std::size_t>(step - values_.begin());
-    if (length < 2 || length <= position || values_.size() % length != 0) return read_numbered(line, values_, *step);
+    if (length < 2 || length <= position || values_.size() % length != 0) return read_labelled(line, values_, *step);
     for (std::span<const Labelled> rest = values_; !rest.empty(); rest = rest.subspan(length)) {
-      if (rest[position].label == step->label) read_numbered(line, rest.first(length), rest[position]);
+      if (rest[position].label == step->label) read_labelled(line, rest.first(length), rest[position]);
     }
   }
 
-  bool names_step(const Labelled& each) {
-    if (numbered_.column(each.label).meaning.role != Role::step) return false;
-    return each.qualifier.empty() || !is_any_word(each.qualifier, {"per", "total", "max", "warmup", "skipped", "nan",
-                                                                   "of", "accumulation", "micro"});
-  }
-
-  /// `val loss` is one name, but in `INFO loss` the first word is none of it.
-  Column& column_of(const Labelled& each) {
-    Column& single = numbered_.column(each.label);
-    if (each.qualifier.empty()) return single;
-    Column& both = numbered_.column({each.qualifier.data(), each.qualifier.size() + 1 + each.label.size()});
-    if (both.matters() && both.meaning.rank < Meaning::guessed) return both;
-    if (single.meaning.rank < Meaning::usual) return single;
-    if (single.meaning.metric == metric::loss && each.label.size() == 4) {
-      return is_any_word(each.qualifier, {"info", "debug", "warning", "with", "and", "the", "current"}) ? single : both;
+  void read_labelled(std::string_view line, std::span<const Labelled> values, const Labelled& step) {
+    unlabelled_.close_heading();
+    const auto at = number_of(step, labelled_.collector.column(step.label));
+    if (!at || !is_step(at->value)) return read_unlabelled(line);
+    Phase phase = phase_of(line, values, labelled_.collector);
+    // Far from the step, `test` may be the name of a logger or a job.
+    const auto before_step = lower(line.substr(0, static_cast<std::size_t>(step.label.data() - line.data())));
+    if (phase == Phase::test &&
+        contains(before_step.substr(0, before_step.size() - std::min<std::size_t>(before_step.size(), 8)), "test")) {
+      phase = Phase::training;
     }
-    return !single.matters() || is_any_word(each.qualifier, {"max", "min", "clipped", "best", "final"}) ? both : single;
-  }
-
-  std::optional<Number> number_of(const Labelled& each, const Column& column) {
-    auto text = each.value;
-    if (column.meaning.role != Role::metric) text = text.substr(0, text.find('/'));  // 3/100
-    if (text.size() > 1 && text.ends_with('.')) text.remove_suffix(1);
-    if (const auto number = parse_number(text)) return number;
-    return column.whole() ? parse_grouped_number(text) : parse_comma_number(text);
-  }
-
-  /// False if the line is to be passed over.
-  bool add_field(const Labelled& each, Column& column) {
-    if (!column.matters() && column.has_numbers) return true;
-    if (const auto number = number_of(each, column)) {
-      fields_.push_back({&column, *number});
-    } else if (column.meaning.metric == metric::loss || column.meaning.metric == metric::grad_norm) {
-      if (column.points.empty() && column.meaning.rank >= Meaning::guessed) return true;  // Not the metric after all.
-      reject(fmt::format("`{}` is `{}`, which is not a number", excerpt(column.name), excerpt(each.value)));
-      return false;
+    if (!labelled_.parse(line, values, phase)) return;
+    if (std::ranges::none_of(labelled_.fields, [](const Field& field) { return is_measured(*field.column); })) {
+      if (const auto place = counter_of(step)) unlabelled_.open_heading(*place);
     }
+    const bool trains = labelled_.parsed(metric::loss);
+    if (trains) step_fields_ = {{&labelled_.collector.column(step.label), *at}};
+    continues_ = trains;
+    labelled_.add_row(epoch_);
+    if (std::ranges::none_of(labelled_.fields, [](const Field& field) { return field.column->is_result(); })) {
+      own_loss_lines_ += trains ? 1 : 0;
+      if (own_loss_lines_ == 0) labelled_.sight();
+    } else if (own_loss_lines_ == 0) {
+      share_evaluation(static_cast<std::int64_t>(at->value));
+    }
+  }
+
+  /// An evaluation may name its step where the training's lines do not, as in llama2.c.
+  void share_evaluation(std::int64_t step) {
+    std::vector<Field> shared;
+    for (const auto& [own, number] : labelled_.fields) {
+      shared.push_back({&unlabelled_.placed.collector.column(own->name), number});
+      for (StepLines* lines : {&unlabelled_.by_epoch, &unlabelled_.counted, &dictionaries_}) {
+        if (own->is_result()) lines->collector.add_unplaced(lines->collector.column(own->name), number);
+      }
+    }
+    unlabelled_.placed.collector.add_row_at(shared, step);
+  }
+
+  void note_epoch() {
+    for (const Labelled& each : values_) {
+      if (column(each).meaning.role != Role::epoch) continue;
+      const auto place = counter_of({.value = each.value.substr(0, each.value.find_last_not_of('.') + 1)});
+      epoch_ = place ? std::optional(place->at) : std::nullopt;
+    }
+  }
+
+  void read_unlabelled(std::string_view line) {
+    note_epoch();
+    const auto any = [&](auto test) {
+      return std::ranges::any_of(values_, [&](const Labelled& each) { return test(column(each)); });
+    };
+    auto place = batch_counter(values_);
+    if (!any([](const Column& each) { return is_measured(each) || each.is_result(); })) {
+      if (place) unlabelled_.open_heading(*place);
+      return;
+    }
+    if (!place) place = find_place(line);
+    Phase phase = phase_of(line, values_, labelled_.collector);
+    if (place && place->is_bar && unlabelled_.follows_epochs_bar(*place, epoch_)) phase = Phase::validation;
+    // MMEngine gives the results on the line of the last batch, and Keras on the full bar.
+    const bool closes =
+        place && place->at == place->of && (place->is_bar || contains(line, "(val)") || contains(line, "(test)"));
+    if (phase != Phase::training && place && place->of > 0 && !closes) return sight_batch(phase);
+    const bool trains =
+        phase == Phase::training && any([](const Column& each) { return is_loss_or_norm(each) && !each.is_result(); });
+    if (phase == Phase::training && continues_ && !place && continue_row(line)) return add_results(phase, false);
+    if (trains || (phase == Phase::training &&
+                   any([](const Column& each) { return each.meaning.metric == metric::learning_rate; }))) {
+      unlabelled_.add(line, values_, place, epoch_);
+    }
+    add_results(phase, !trains && !place);
+  }
+
+  /// An indented line goes on with the step above it. Another loss on it could be anything, and is reported.
+  bool continue_row(std::string_view line) {
+    if (!labelled_.parse(line, values_) || labelled_.parsed(metric::loss)) return false;
+    std::erase_if(labelled_.fields, [](const Field& field) { return field.column->is_result(); });
+    labelled_.fields.push_back(step_fields_.front());
+    labelled_.add_row(std::nullopt);
     return true;
   }
 
-  void reject(const std::string& problem) {
-    if (!source_.line_ended()) {
-      cut_off_ = true;
-    } else if (!source_.lenient()) {
-      source_.fail(problem);
-    } else if (numbered_.log.warnings.size() < 3) {
-      numbered_.log.warnings.push_back(fmt::format("line {} is passed over: {}", source_.line(), problem));
+  void sight_batch(Phase phase) {
+    ResultNames result_name(phase);
+    for (const Labelled& each : values_) {
+      const std::string name = result_name(column(each));
+      const auto number = number_of(each, column(each));
+      if (number && !name.empty()) batches_.see(plain_name(name), number->value, source_.line());
     }
   }
 
-  /// False if it is no step after all.
-  bool add_step(const Labelled& each, Column& column) {
-    const auto at = number_of(each, column);
-    if (!at || !(at->value >= 0 && at->value <= limit::step) || at->value != std::floor(at->value)) return false;
-    fields_.push_back({&column, *at});
-    return true;
-  }
-
-  /// Whether the words that lead up to the step say so, as in `validation loss at iteration 20`.
-  bool is_evaluation(std::string_view line, std::span<const Labelled> values, const Labelled& step) {
-    const auto end = static_cast<std::size_t>(step.label.data() - line.data());
-    const auto before = line.substr(0, end).substr(end - std::min<std::size_t>(end, 24));
-    if (!contains(before, "al") && !contains(before, "AL")) return false;
-    const auto is_metric = [&](const Labelled& each) { return column_of(each).meaning.role == Role::metric; };
-    return std::none_of(values.data(), &step, is_metric) &&
-           std::ranges::any_of(split(plain_name(before), '_'), marks_evaluation);
-  }
-
-  void read_numbered(std::string_view line, std::span<const Labelled> values, const Labelled& step) {
-    fields_.clear();
-    if (values.size() > most_fields || !add_step(step, numbered_.column(step.label))) return;
-    const bool evaluation = is_evaluation(line, values, step);
-    for (const Labelled& each : values) {
-      if (&each == &step) continue;
-      Column* column = &column_of(each);
-      if (evaluation) {
-        const bool is_loss = column->meaning.metric == metric::loss || column->name == "loss value";
-        if (!is_loss && column->meaning.metric != metric::eval_loss) continue;
-        column = &numbered_.column(metric::eval_loss);
-      }
-      // A line may give the same name again, as for a running mean; the first is the step's own.
-      if (column->matters() && std::ranges::count(fields_, column, &Field::column) > 0) continue;
-      if (column->meaning.role == Role::step) {
-        add_step(each, *column);
-      } else if (!add_field(each, *column)) {
-        return;
+  /// With `scores`, an accuracy that stands alone is taken too, though nothing says what it is of.
+  void add_results(Phase phase, bool scores) {
+    ResultNames result_name(phase);
+    const bool has_begun = labelled_.loss_lines + unlabelled_.counted.loss_lines + unlabelled_.by_epoch.loss_lines > 0;
+    for (const Labelled& each : values_) {
+      Column& own = column(each);
+      std::string name = result_name(own);
+      if (name.empty() && scores && own.own.quantity == Quantity::score) name = own.name;
+      // Before the training, `val_foo 0.5` is more likely a setting.
+      if (name.empty() || (own.own.quantity == Quantity::unknown && !own.matters() && !has_begun && trainer_.empty()))
+        continue;
+      // So is a whole number, as in `precision 16`.
+      const bool whole = std::ranges::all_of(each.value, is_digit) && !is_loss_or_norm(own) && !each.quoted;
+      const auto number = whole ? std::nullopt : number_of(each, own);
+      for (StepLines* lines :
+           {&labelled_, &unlabelled_.placed, &unlabelled_.by_epoch, &unlabelled_.counted, &dictionaries_}) {
+        if (number) lines->collector.add_unplaced(lines->collector.column(name), *number);
       }
     }
-    add_numbered_row(line, values);
   }
 
-  void add_numbered_row(std::string_view line, std::span<const Labelled> values) {
-    const auto is_loss = [](const Field& field) { return field.column->meaning.metric == metric::loss; };
-    const bool training = std::ranges::any_of(fields_, is_loss);
-    if (!source_.line_ended()) {
-      const bool ends_in_value =
-          line.ends_with(values.back().value) && fields_.back().column == &column_of(values.back());
-      const bool lacks_values = has_numbered_loss_ && values.size() < (training ? fewest_values_ : 2);
-      cut_off_ = lacks_values || (ends_in_value && numbered_.ends_cut_off(fields_.back(), source_));
-      if (cut_off_) return;
-    }
-    if (training) {
-      has_numbered_loss_ = true;
-      fewest_values_ = std::min(fewest_values_, values.size());
-      const auto rank = printing_rank(line, values);
-      if (!first_rank_) first_rank_ = rank;
-      numbered_.from_ranks = numbered_.from_ranks || (rank && rank != first_rank_);
-      if (!numbered_.loss_is_mean && contains(line, "consumed samples:")) {
-        numbered_.log.format = "Megatron console";
-        numbered_.loss_is_mean = numbered_.log.counts_from_one = true;
-      }
-    }
-    numbered_.add_row(fields_, source_);
-  }
-
-  void read_dictionaries(std::string_view text) {
-    for (; !text.empty(); text.remove_prefix(std::min(text.find("{'", 1), text.size()))) {
+  void read_dictionaries(std::string_view line, std::size_t brace) {
+    Phase phase = phase_of(line, values_, labelled_.collector);
+    for (auto text = line.substr(brace); !text.empty(); text.remove_prefix(std::min(text.find("{'", 1), text.size()))) {
       const auto end = text.find_first_of("{}", 1);
       find_labelled(text.substr(0, end), values_);
       if (end == std::string_view::npos || text[end] == '{') {
         if (text.starts_with("{'loss'") || (!trainer_.empty() && !source_.line_ended())) {
-          reject("the dictionary is not closed");
+          labelled_.reject("the dictionary is not closed");
         }
         continue;
       }
-      fields_.clear();
+      auto& fields = dictionaries_.fields;
+      fields.clear();
       for (const Labelled& each : values_) {
-        Column& column = unnumbered_.column(each.label);
-        if (const auto number = parse_number(each.value)) fields_.push_back({&column, *number});
-        if (each.quoted && column.meaning.role == Role::epoch) unnumbered_.known_digits = 4;
+        Column& own = dictionaries_.collector.column(each.label);
+        if (const auto number = parse_number(each.value)) fields.push_back({&own, *number});
+        if (each.quoted && own.meaning.role == Role::epoch) dictionaries_.collector.known_digits = 4;
       }
-      const auto is_loss = [](const Field& field) { return field.column->name == "loss"; };
-      if (text.starts_with("{'loss'") && contains(text.substr(0, end), "'epoch'") &&
-          std::ranges::none_of(fields_, is_loss)) {
-        reject("`loss` is not a number");
+      const auto has = [&](std::string_view name) {
+        return std::ranges::any_of(fields, [&](const Field& field) { return field.column->name == name; });
+      };
+      if (text.starts_with("{'loss'") && contains(text.substr(0, end), "'epoch'") && !has("loss")) {
+        labelled_.reject("`loss` is not a number");
       }
-      trainer_.add(fields_);
+      if (has("epoch")) phase = Phase::training;  // The Trainer's names say what they are of.
+      if (phase == Phase::training && trainer_.add(fields)) {
+        dictionaries_.sight();
+        continue;
+      }
+      const bool trains = std::ranges::any_of(fields, [](const Field& field) {
+        return !field.column->is_result() && (is_loss_or_norm(*field.column) || contains(field.column->name, "train"));
+      });
+      if (phase == Phase::training && trains && !has("train_runtime")) {
+        unlabelled_.add(text.substr(0, end + 1), values_, std::nullopt, epoch_);
+      }
+      // A dictionary of scores alone is what a metric's `compute` gives.
+      add_results(phase == Phase::training && !trains ? Phase::validation : phase, false);
     }
+  }
+
+  StepLines& best_lines() {
+    if (own_loss_lines_ > 0) return labelled_;
+    if (!trainer_.empty() && labelled_.loss_lines == 0) return dictionaries_;
+    StepLines* other = unlabelled_.best();
+    if (other == nullptr || other->loss_lines < labelled_.loss_lines) return labelled_;
+    return other == &unlabelled_.placed || labelled_.loss_lines == 0 ? *other : labelled_;
+  }
+
+  Log finish() {
+    using Why = PassedOver::Why;
+    StepLines& best = best_lines();
+    if (&best == &dictionaries_) {
+      best.collector.log.warnings = labelled_.collector.log.warnings;
+      if (labelled_.cut_off) best.collector.cut_off(fmt::format("line {}", source_.line()));
+    }
+    Log log = &best == &dictionaries_ ? trainer_.finish(bar_totals_) : best.finish();
+    for (const StepLines* lines : {&labelled_, &dictionaries_}) {
+      if (lines != &best) lines->sightings.report(Why::unread, log);
+    }
+    unlabelled_.report(&best, log);
+    unread_.report(Why::unread, log);
+    batches_.report(Why::summary, log);
+    in_bars_.report(log.series.contains(metric::loss) ? Why::summary : Why::unread, log);
+    return log;
   }
 
   static constexpr std::size_t most_fields = 200;
 
   TextSource& source_;
-  Collector numbered_;    ///< From lines with a step.
-  Collector unnumbered_;  ///< From the Trainer's dictionaries.
+  StepLines labelled_;
+  UnlabelledLines unlabelled_;
+  StepLines dictionaries_;
   TrainerLines trainer_;
+  Sightings unread_;
+  Sightings in_bars_;
+  Sightings batches_;  ///< Of an evaluation. Their size follows the layout.
   std::string plain_;
   std::string barless_;
+  std::string spelled_;
   std::vector<double> bar_totals_;
   std::vector<Labelled> values_;
-  std::vector<Field> fields_;
-  std::optional<double> first_rank_;
-  std::size_t fewest_values_ = SIZE_MAX;
-  bool has_numbered_loss_ = false;
-  bool cut_off_ = false;
+  std::vector<Field> step_fields_;
+  std::optional<std::int64_t> epoch_;
+  std::size_t own_loss_lines_ = 0;  ///< Labelled lines with a loss and no evaluation.
+  bool continues_ = false;          ///< The line is indented below a labelled one.
 };
 
 }  // namespace

@@ -15,7 +15,7 @@ constexpr auto word_letters = [] {
   for (std::size_t i = 0; i < 128; ++i) {
     const auto letter = static_cast<char>(i);
     table[i] =
-        is_letter(letter) || is_digit(letter) || std::string_view("_/-.+#").find(letter) != std::string_view::npos;
+        is_letter(letter) || is_digit(letter) || std::string_view("_/-.+#@").find(letter) != std::string_view::npos;
   }
   return table;
 }();
@@ -32,10 +32,8 @@ bool starts_like_number(std::string_view word) {
 }
 
 /// Whether `gap` may stand between a label and its value.
-bool joins_label(std::string_view gap) {
-  return std::ranges::all_of(gap, [](char c) {
-    return c == ' ' || c == ':' || c == '=' || c == '\'' || c == '"' || c == '[' || c == '(' || c == '\t';
-  });
+bool joins_label(std::string_view gap, bool in_table) {
+  return gap.find_first_not_of(in_table ? " :='\"[(\t|│" : " :='\"[(\t") == std::string_view::npos;
 }
 
 }  // namespace
@@ -80,6 +78,8 @@ std::string_view without_bars(std::string_view line, std::string& scratch, std::
 
 void find_labelled(std::string_view line, std::vector<Labelled>& found) {
   found.clear();
+  // A row of a name and its value, as Lightning prints the results of a test.
+  const bool in_table = line.starts_with("│") || (line.starts_with('|') && std::ranges::count(line, '|') == 3);
   std::string_view qualifier;
   std::string_view label;
   for (std::size_t at = 0, last_end = 0; at < line.size(); last_end = at) {
@@ -93,6 +93,7 @@ void find_labelled(std::string_view line, std::vector<Labelled>& found) {
     if (!starts_like_number(word)) {
       // `loss: tensor(1.5)` and `np.float64(1.5)` keep their label.
       if (at < line.size() && line[at] == '(' && (word == "tensor" || word.starts_with("np.float"))) continue;
+      if (word == "is" && gap == " ") continue;
       qualifier = gap == " " && !label.empty() && is_letter(label[0]) ? label : std::string_view();
       label = word;
       continue;
@@ -107,7 +108,7 @@ void find_labelled(std::string_view line, std::vector<Labelled>& found) {
       while (at < line.size() && in_console_word(line[at])) ++at;
       word = line.substr(group, at - group);
     }
-    if (!label.empty() && joins_label(gap)) {
+    if (!label.empty() && joins_label(gap, in_table)) {
       const auto value = line.substr(start, at - start);
       found.push_back({qualifier, label, value.substr(value[0] == '#' ? 1 : 0), gap.ends_with('\'')});
     }

@@ -12,6 +12,10 @@ struct Labelled {
   std::string_view label;
   std::string_view value;  ///< It starts like a number, but may not be one.
   bool quoted = false;
+
+  [[nodiscard]] const char* begin() const { return qualifier.empty() ? label.data() : qualifier.data(); }
+  /// The qualifier and the label.
+  [[nodiscard]] std::string_view words() const { return {begin(), label.data() + label.size()}; }
 };
 
 /// Finds the labelled values of a line, in order.

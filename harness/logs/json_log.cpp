@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "common/text.hpp"
@@ -69,9 +70,11 @@ class JsonLogReader {
 
   void commit() {
     // The Trainer's closing row repeats the last step, with the mean loss of the whole run.
-    for (const Field& field : fields_) {
-      if (field.column->name != "train_runtime") continue;
-      field.column->has_numbers = true;
+    if (std::ranges::any_of(fields_, [](const Field& field) { return field.column->name == "train_runtime"; })) {
+      for (const Field& field : fields_) {
+        field.column->has_numbers = true;
+        if (field.column->is_result()) collector_.add_unplaced(*field.column, field.number);
+      }
       return;
     }
     collector_.add_row(fields_, source_);
@@ -149,7 +152,7 @@ class JsonLogReader {
       collector_.log.counts_from_one = true;
       json_.members([&](std::string_view key) {
         const double step = parse_number(key).value_or(Number{.value = -1}).value;
-        if (!(step >= 0 && step <= limit::step) || step != std::floor(step)) {
+        if (!is_step(step)) {
           source_.fail(fmt::format("`{}` is not a step", excerpt(key)));
         }
         add(static_cast<std::int64_t>(step));

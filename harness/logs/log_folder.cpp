@@ -66,6 +66,7 @@ std::optional<FoundLog> classify(const fs::path& file, const fs::path& root) {
   if (is_event_file(file)) return FoundLog{LogKind::events, file.parent_path()};
   if (name == "metrics.csv" || name == "metrics.jsonl" || name == "result.json")
     return FoundLog{LogKind::named_table, file};
+  if (name == "mlflow.db" || name == "mlruns.db") return FoundLog{LogKind::database, file};
   if (const auto folder = mlflow_folder(file, root)) return FoundLog{LogKind::mlflow, *folder};
   if (extension == ".csv" || extension == ".tsv" || extension == ".jsonl" || extension == ".ndjson" ||
       extension == ".json") {

@@ -8,7 +8,16 @@
 namespace gradgate::logs {
 
 /// Where a folder may hold a log, from the most exact and complete to the least.
-enum class LogKind : std::uint8_t { trainer_state, events, named_table, mlflow, checkpoint, other_table, console };
+enum class LogKind : std::uint8_t {
+  trainer_state,
+  events,
+  named_table,
+  mlflow,
+  checkpoint,
+  other_table,
+  database,
+  console
+};
 
 struct FoundLog {
   LogKind kind;

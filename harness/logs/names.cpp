@@ -70,9 +70,23 @@ Meaning guessed_meaning(std::string_view name, const std::string& plain) {
       return last;
     }
   }
-  if (has({"loss"})) return {Role::metric, evaluation ? metric::eval_loss : metric::loss, Meaning::guessed};
-  // Lightning names the rate after the optimizer.
-  if (lower(name).starts_with("lr-") && !has({"momentum"})) return {Role::metric, metric::learning_rate, 1};
+  if (has({"loss"}) || plain.ends_with("entropyloss")) {
+    // Of a loss and its parts, the sum is the loss.
+    const bool sum = words.size() <= 3 && has({"total"});
+    return {Role::metric, evaluation ? metric::eval_loss : metric::loss, Meaning::guessed + (sum ? 0 : 1)};
+  }
+  // llm.c's log file.
+  if (plain == "trl" || plain == "tel") {
+    return {Role::metric, plain == "trl" ? metric::loss : metric::eval_loss, Meaning::guessed + 1};
+  }
+  if (one_of(plain, {"norm", "total_norm", "global_norm", "g_norm", "grads_norm", "grad_l2", "grad_l2_norm",
+                     "grad_norm_total", "l2_norm_grad_global", "train_norm", "train_total_norm"})) {
+    return {Role::metric, metric::grad_norm, Meaning::guessed};
+  }
+  // Lightning and torchtitan name the rate after the optimizer.
+  if (words.size() > 1 && words[0] == "lr" && contains("-/", name.substr(2, 1)) && !has({"momentum"})) {
+    return {Role::metric, metric::learning_rate, 1};
+  }
   return {};
 }
 
@@ -96,8 +110,12 @@ bool same_name(std::string_view name, std::string_view asked) {
   return name == asked || (!plain.empty() && (plain_name(name) == plain || plain_name(without_run(name)) == plain));
 }
 
-bool marks_evaluation(std::string_view word) {
-  return one_of(word, {"val", "valid", "validation", "validate", "validating", "eval", "evaluation", "evaluating"});
+OwnMetric own_metric(std::string_view name) {
+  std::string plain = plain_name(without_run(name));
+  const Stage stage = is_held_out(plain) ? Stage::evaluation : Stage::training;
+  if (plain.starts_with("train_") && std::ranges::count(metric::names, plain.substr(6)) == 0) plain.erase(0, 6);
+  const Quantity quantity = quantity_of(plain);
+  return {std::move(plain), quantity, stage};
 }
 
 Meaning meaning_of(std::string_view name, const LogOptions& options) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "logs/read_log.hpp"
+#include "model/quantity.hpp"
 
 namespace gradgate::logs {
 
@@ -13,7 +14,7 @@ enum class Role : std::uint8_t { other, step, epoch, metric };
 /// What a name in a log stands for. Of several names for one thing, the one with the lowest rank is used.
 struct Meaning {
   static constexpr int usual = 0;     ///< Below it: named by the user.
-  static constexpr int guessed = 10;  ///< It only has the metric's word in it.
+  static constexpr int guessed = 10;  ///< From here on, the name only suggests the metric.
 
   Role role = Role::other;
   std::string metric;
@@ -28,7 +29,13 @@ bool same_name(std::string_view name, std::string_view asked);
 
 Meaning meaning_of(std::string_view name, const LogOptions& options);
 
-/// Whether a plain word marks evaluation, such as `val`.
-bool marks_evaluation(std::string_view word);
+/// What a name is compared as where it is not taken for one of the gate's own metrics.
+struct OwnMetric {
+  std::string name;  ///< The same in every format: `Train/Accuracy` is `accuracy`.
+  Quantity quantity = Quantity::incidental;
+  Stage stage = Stage::training;
+};
+
+OwnMetric own_metric(std::string_view name);
 
 }  // namespace gradgate::logs

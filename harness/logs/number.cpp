@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/text.hpp"
+#include "logs/log_limits.hpp"
 
 namespace gradgate::logs {
 namespace {
@@ -116,6 +117,10 @@ Number stored_number(float value) {
 }
 
 Number stored_number(double value) { return shortest_decimal(value); }
+
+bool is_step(double value) {
+  return value >= 0 && value <= static_cast<double>(limit::step) && value == std::floor(value);
+}
 
 bool means_absent(std::string_view text) {
   if (text.size() > 4) return false;

@@ -33,6 +33,9 @@ std::optional<Number> parse_grouped_number(std::string_view text);
 Number stored_number(float value);
 Number stored_number(double value);
 
+/// Whether it is a whole number within the limit of steps.
+bool is_step(double value);
+
 /// Words that stand for a value that was not logged, such as `null` and `N/A`.
 bool means_absent(std::string_view text);
 

@@ -1,11 +1,8 @@
-// Boost.Regex counts the states that a search visits, and gives up beyond this many or a multiple of the line's length.
-#define BOOST_REGEX_MAX_STATE_COUNT 2000000
-#define BOOST_REGEX_STANDALONE
+#include "logs/pattern.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/regex.hpp>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -14,23 +11,14 @@
 #include "model/vocabulary.hpp"
 
 namespace gradgate::logs {
-namespace {
 
-/// Matching costs more than scanning, and no training prints its metrics on a longer line.
-constexpr std::size_t longest_matched_line = 4096;
-
-struct Pattern {
-  boost::regex expression;
-  std::vector<std::string> groups;
-};
-
-Pattern compile_pattern(const std::string& text) {
+LinePattern compile_pattern(const std::string& text) {
   const auto refuse = [&](std::string_view problem) {
     return InputError(fmt::format("the log pattern `{}` {}", excerpt(text), problem));
   };
   if (text.size() > limit::pattern_bytes)
     throw refuse(fmt::format("is over the limit of {} bytes", limit::pattern_bytes));
-  Pattern pattern;
+  LinePattern pattern;
   std::string perl;
   for (std::string_view rest = text; !rest.empty();) {
     const std::size_t opener = rest.starts_with("(?P<") ? 4 : rest.starts_with("(?<") ? 3 : 0;
@@ -55,10 +43,8 @@ Pattern compile_pattern(const std::string& text) {
   return pattern;
 }
 
-}  // namespace
-
 Log read_matching_lines(TextSource& source, const LogOptions& options) {
-  const Pattern pattern = compile_pattern(options.pattern);
+  const LinePattern pattern = compile_pattern(options.pattern);
   Collector collector(options, source.name(), source.lenient());
   collector.log.format = "console";
   collector.least_decimals = 1;
@@ -68,8 +54,8 @@ Log read_matching_lines(TextSource& source, const LogOptions& options) {
   std::size_t long_lines = 0;
   while (const auto raw = source.next_line()) {
     const auto line = without_escapes(*raw, scratch);
-    long_lines += line.size() > longest_matched_line ? 1 : 0;
-    if (line.empty() || line.size() > longest_matched_line) continue;
+    long_lines += line.size() > limit::matched_line_bytes ? 1 : 0;
+    if (line.empty() || line.size() > limit::matched_line_bytes) continue;
     try {
       if (!boost::regex_search(line.data(), line.data() + line.size(), match, pattern.expression)) continue;
     } catch (const std::exception&) {
@@ -97,7 +83,7 @@ Log read_matching_lines(TextSource& source, const LogOptions& options) {
   }
   if (long_lines > 0) {
     collector.log.notes.push_back(fmt::format("the pattern was not tried on {} of more than {} bytes",
-                                              counted(long_lines, "line"), longest_matched_line));
+                                              counted(long_lines, "line"), limit::matched_line_bytes));
   }
   Log log = collector.finish();
   if (log.series.empty())

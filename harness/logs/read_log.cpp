@@ -45,7 +45,7 @@ void refuse_binary(const TextSource& source, std::string_view head) {
   const auto refuse = [&](std::string_view what) { throw InputError(fmt::format("{} is {}", source.name(), what)); };
   if (head.starts_with("\x1F\x8B")) refuse("compressed with gzip; unpack it first");
   if (head.starts_with("PK\x03\x04")) refuse("a zip archive or a workbook; unpack it, or save the sheet as CSV");
-  if (head.starts_with("SQLite format")) refuse("a database; export the metrics as CSV");
+  if (head.starts_with("SQLite format")) refuse("a database, which must be given as a file");
   if (head.substr(0, 4096).find('\0') != std::string_view::npos) refuse("neither text nor a TensorBoard event file");
 }
 
@@ -63,6 +63,7 @@ std::string name_of_values(const fs::path& path, const LogOptions& options) {
 }
 
 Log read_found(const FoundLog& found, const LogOptions& options) {
+  if (found.kind == LogKind::database) return read_mlflow_store(found.path, "", options);
   if (found.kind != LogKind::events && found.kind != LogKind::mlflow) {
     auto file = open_log(found.path);
     return read_log_stream(file, found.path, options);
@@ -78,9 +79,9 @@ Log read_found(const FoundLog& found, const LogOptions& options) {
     const std::string name = path.lexically_relative(found.path).string();
     Column& column = collector.column(name);
     column.has_numbers = true;
-    if (column.meaning.role != Role::metric) continue;
+    if (!column.wanted()) continue;
     TextSource source(file, path.string());
-    if (!read_table(source, collector, name) && !source.only_space_left()) {
+    if (!read_table(source, collector, name) && !source.only_space_left() && column.matters()) {
       source.fail("expected MLflow's `timestamp value step`");
     }
   }
@@ -141,13 +142,34 @@ Log read_folder(const fs::path& folder, const LogOptions& options) {
     throw InputError(fmt::format("{} holds several runs: {}; name one", folder.string(), fmt::join(names, ", ")));
   }
   if (names[0] != ".") found.log.notes.insert(found.log.notes.begin(), "read from " + names[0]);
+  found.log.source = found.paths[0].string();
+  add_result_files(found.log, folder, options);
   return std::move(found.log);
+}
+
+Log read_path(const fs::path& path, const LogOptions& options) {
+  std::error_code unknown;
+  if (is_trace(path)) return scalars_of(read_trace(path));
+  if (fs::is_directory(path, unknown)) return read_folder(path, options);
+  const std::string& text = path.native();
+  for (auto mark = text.find('#'); mark != std::string::npos && !fs::exists(path, unknown);
+       mark = text.find('#', mark + 1)) {
+    if (fs::is_regular_file(text.substr(0, mark), unknown))
+      return read_mlflow_store(text.substr(0, mark), text.substr(mark + 1), options);
+  }
+  auto file = open_log(path);
+  if (fs::is_regular_file(path, unknown) && peek_head(file).starts_with("SQLite format"))
+    return read_mlflow_store(path, "", options);
+  return read_log_stream(file, path, options);
 }
 
 }  // namespace
 
 Log read_log_stream(std::istream& stream, const fs::path& path, const LogOptions& options) {
   Collector collector(options, path.string());
+  const std::string stem = plain_name(path.stem().string());
+  if (path.extension() == ".json" && is_held_out(stem))
+    collector.result_prefix = contains(stem, "test") ? "test_" : "eval_";
   if (looks_like_events(peek_head(stream))) {
     read_events(stream, path.string(), collector);
     return collector.finish();
@@ -166,10 +188,9 @@ Log read_log_stream(std::istream& stream, const fs::path& path, const LogOptions
 }  // namespace logs
 
 Log read_log(const fs::path& path, const LogOptions& options) {
-  if (is_trace(path)) return scalars_of(read_trace(path));
-  if (std::error_code unknown; fs::is_directory(path, unknown)) return logs::read_folder(path, options);
-  auto file = logs::open_log(path);
-  return logs::read_log_stream(file, path, options);
+  Log log = logs::read_path(path, options);
+  log.source = path.string();
+  return log;
 }
 
 Log read_console(const fs::path& path, const LogOptions& options) {
@@ -180,7 +201,7 @@ Log read_console(const fs::path& path, const LogOptions& options) {
 
 std::optional<fs::path> find_known_log(const fs::path& folder, const LogOptions& options) {
   try {
-    const auto paths = logs::search_folder(folder, options, logs::LogKind::other_table).paths;
+    const auto paths = logs::search_folder(folder, options, logs::LogKind::database).paths;
     if (paths.empty()) return std::nullopt;
     return paths.size() == 1 ? paths[0] : folder;
   } catch (const InputError&) {

@@ -17,7 +17,7 @@ struct LogOptions {
 };
 
 /// Reads a file or a folder, telling the format from the content. A log without metrics has no series.
-/// Throws InputError for a missing, damaged or ambiguous one.
+/// `mlflow.db#RUN` names a run of a database. Throws InputError for a missing, damaged or ambiguous one.
 Log read_log(const fs::path& path, const LogOptions& options = {});
 
 /// Reads what a training printed. Unlike `read_log` it takes any bytes, and passes over what it does not know.
@@ -27,5 +27,12 @@ Log read_console(const fs::path& path, const LogOptions& options = {});
 /// checkpoint before the last step do not count. Where several runs lie there, it is `folder`, for `read_log` to
 /// refuse.
 std::optional<fs::path> find_known_log(const fs::path& folder, const LogOptions& options = {});
+
+/// Adds the results that `other` has of the same run, and `log` lacks: evaluations that only the console shows, and
+/// one after the last step.
+void add_results(Log& log, const Log& other);
+
+/// The same for the files below `folder` that are named for results, such as `eval_results.json`.
+void add_result_files(Log& log, const fs::path& folder, const LogOptions& options = {});
 
 }  // namespace gradgate

@@ -21,6 +21,9 @@ bool read_table(TextSource& source, Collector& collector, const std::string& met
 bool looks_like_events(std::string_view head);
 void read_events(std::istream& stream, const std::string& name, Collector& collector);
 
+/// One run of an `mlflow.db`: the only one, or the one with this name or the start of this id.
+Log read_mlflow_store(const fs::path& path, const std::string& wanted_run, const LogOptions& options);
+
 Log read_console_lines(TextSource& source, const LogOptions& options);
 /// Console lines, by the user's pattern.
 Log read_matching_lines(TextSource& source, const LogOptions& options);

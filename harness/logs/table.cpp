@@ -92,7 +92,7 @@ class TableReader {
     for (std::size_t i = 0; i < cells_.size(); ++i) {
       Column& column =
           key_at_ && i == value_at_ && *key_at_ < cells_.size() ? collector_.column(cells_[*key_at_]) : *columns_[i];
-      if (cells_[i].empty() || (!column.matters() && column.has_numbers)) continue;
+      if (cells_[i].empty() || (!column.wanted() && column.has_numbers)) continue;
       const auto number = parse_cell(cells_[i], column, marks_[i]);
       if (number) fields_.push_back({&column, *number});
       const bool needed =

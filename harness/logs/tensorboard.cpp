@@ -33,7 +33,7 @@ bool checksum_holds(std::string_view bytes, const char* stored) {
 
 Number single_number(float value, const Column& column) {
   // Finding the shortest decimal is the slowest part of reading, and is needed only until the series shows no rounding.
-  if (!column.matters() || column.digits.full_single()) return {.value = value, .single = true};
+  if (!column.wanted() || column.digits.full_single()) return {.value = value, .single = true};
   return stored_number(value);
 }
 

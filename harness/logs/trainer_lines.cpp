@@ -10,7 +10,7 @@
 
 namespace gradgate::logs {
 
-void TrainerLines::add(std::span<const Field> fields) {
+bool TrainerLines::add(std::span<const Field> fields) {
   const auto named = [&](std::string_view name) -> std::optional<Number> {
     const auto found = std::ranges::find_if(fields, [&](const Field& field) { return field.column->name == name; });
     return found == fields.end() ? std::nullopt : std::optional(found->number);
@@ -20,7 +20,7 @@ void TrainerLines::add(std::span<const Field> fields) {
     runtime_ = runtime;
     steps_per_second_ = named("train_steps_per_second");
     final_epoch_ = epoch.value_or(Number{}).value;
-    return;
+    return false;
   }
   const bool training = std::ranges::any_of(fields, [](const Field& field) {
     return field.column->meaning.metric == metric::loss && field.column->meaning.rank < Meaning::guessed;
@@ -28,7 +28,7 @@ void TrainerLines::add(std::span<const Field> fields) {
   if (training) {
     // The first rank of every node prints the same line.
     const auto value_of = [](const Field& field) { return field.number.value; };
-    if (epoch && fields.size() > 2 && std::ranges::equal(fields, last_values_, {}, value_of)) return;
+    if (epoch && fields.size() > 2 && std::ranges::equal(fields, last_values_, {}, value_of)) return true;
     last_values_.clear();
     std::ranges::transform(fields, std::back_inserter(last_values_), value_of);
     if (epoch && std::isfinite(epoch->value)) {
@@ -38,10 +38,12 @@ void TrainerLines::add(std::span<const Field> fields) {
       epoch_digits_.see(*epoch);
     }
     ++lines_;
-  } else if (!epoch || epochs_.empty() || epoch->value != epochs_.back()) {
-    return;  // An evaluation between two training lines has no step that can be told.
+    runtime_.reset();
+  } else if (!epoch || epochs_.empty() || epoch->value != epochs_.back() || runtime_) {
+    return false;  // An evaluation between two training lines, or after the summary.
   }
   for (const Field& field : fields) collector_.add(*field.column, lines_, field.number);
+  return true;
 }
 
 std::optional<double> TrainerLines::total_steps(const std::vector<double>& bar_totals) const {
@@ -81,9 +83,11 @@ Log TrainerLines::finish(const std::vector<double>& bar_totals) {
 
   // Without an interval, the extra first line becomes line 0, and alignment makes it step 1.
   for (auto& [name, series] : log.series) {
-    for (Point& point : series.points) {
-      point.step += skipped;
-      if (interval > 0) point.step = std::max<std::int64_t>(point.step * interval, 1);
+    for (auto* points : {&series.points, &series.unplaced}) {
+      for (Point& point : *points) {
+        point.step += skipped;
+        if (interval > 0) point.step = std::max<std::int64_t>(point.step * interval, 1);
+      }
     }
     if (name == metric::loss) mark_windows(series.points);
   }

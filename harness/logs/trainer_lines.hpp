@@ -15,8 +15,8 @@ class TrainerLines {
  public:
   explicit TrainerLines(Collector& collector) : collector_(collector) {}
 
-  /// The fields of one dictionary.
-  void add(std::span<const Field> fields);
+  /// The fields of one dictionary. False if they belong to no step that can be told.
+  bool add(std::span<const Field> fields);
   [[nodiscard]] bool empty() const { return lines_ == 0; }
 
   /// Makes the log, with steps in place of line counts where they can be told. `bar_totals` are those of progress bars.

@@ -66,4 +66,10 @@ struct Log {
 /// The commonest distance between steps; 0 for fewer than two. An extra point at the first step does not count.
 std::int64_t usual_interval(const std::vector<Point>& points);
 
+/// The last step with a loss or a gradient norm; 0 if there is none.
+std::int64_t last_training_step(const Log& log);
+
+/// Whether the series of this name is `eval_loss`, or another result on held-out data.
+bool is_result(const std::string& name, const Series& series);
+
 }  // namespace gradgate

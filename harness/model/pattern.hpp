@@ -41,7 +41,6 @@
   EACH(reference_failed) \
   EACH(reference_nonfinite) \
   EACH(replicas) \
-  EACH(result) \
   EACH(resume) \
   EACH(samples) \
   EACH(schedule) \

@@ -77,8 +77,6 @@ struct RankTrace {
   std::map<std::string, std::map<std::int64_t, double>> scalars;
   std::vector<Collective> collectives;
   std::map<std::int64_t, RankStep> steps;
-  std::map<std::string, int> evaluated;  ///< How often each row went through a model without gradients.
-  bool evaluated_more = false;           ///< Than the probe follows.
   std::int64_t last_step = 0;
   std::optional<RankError> error;
   std::optional<std::string> probe_error;

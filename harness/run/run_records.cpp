@@ -12,8 +12,11 @@ Log read_consoles(const Launched& launched, const RunFolder& folder, const LogOp
   if (rank && fs::exists(folder.log(*rank))) return read_console(folder.log(*rank), options);
   // Most trainings log on rank 0, and a pipeline on its last.
   Log log;
-  for (int number = -1; number < launched.invocation.world_size && log.series.empty(); ++number) {
-    if (fs::exists(folder.log(number))) log = read_console(folder.log(number), options);
+  for (int number = -1; number < launched.invocation.world_size && last_training_step(log) == 0; ++number) {
+    if (!fs::exists(folder.log(number))) continue;
+    Log read = read_console(folder.log(number), options);
+    if ((log.series.empty() && (log.passed_over.empty() || !read.series.empty())) || last_training_step(read) > 0)
+      log = std::move(read);
   }
   return log;
 }
@@ -22,11 +25,13 @@ Log read_own_log(const Launched& launched, const RunFolder& folder) {
   const LogSource& source = launched.invocation.logs;
   const LogOptions options{source.pattern, source.metrics};
   if (!source.path.empty()) return read_log(source.path, options);
-  if (const auto known = source.pattern.empty() ? find_known_log(folder.out(), options) : std::nullopt) {
-    Log log = read_log(*known, options);
-    if (!log.series.empty()) return log;
-  }
-  return read_consoles(launched, folder, options);
+  const auto known = source.pattern.empty() ? find_known_log(folder.out(), options) : std::nullopt;
+  Log log = known ? read_log(*known, options) : Log{};
+  Log printed = read_consoles(launched, folder, options);
+  if (log.series.empty()) std::swap(log, printed);
+  add_result_files(log, folder.out(), options);
+  add_results(log, printed);
+  return log;
 }
 
 }  // namespace

@@ -123,9 +123,6 @@ class TraceReader {
     if (type == "scalar") {
       rank_->scalars[record.at("name").get<std::string>()][whole_number(record.at("step"))] =
           number_from_json(record.at("value"));
-    } else if (type == "evaluated") {
-      for (const auto& row : record.at("rows")) ++rank_->evaluated[row.get<std::string>()];
-      rank_->evaluated_more = record.value("more", false);
     } else if (type == "fact") {
       rank_->facts[record.at("name").get<std::string>()] = record.at("value");
     } else if (type == "error" && !rank_->error) {

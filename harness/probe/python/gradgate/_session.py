@@ -21,6 +21,7 @@ from gradgate._trace import trace
 _ADAPTERS = {
     "torch": "pytorch",
     "torch._dynamo": "dynamo",
+    "transformers.trainer": "transformers",
     "torch.distributed.fsdp.fully_sharded_data_parallel": "fsdp1",
     "torch.distributed.fsdp._fully_shard._fsdp_param": "fsdp2",
     "torch.distributed._composable.fsdp._fsdp_param": "fsdp2",
