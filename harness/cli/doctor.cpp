@@ -12,6 +12,7 @@
 #include "common/error.hpp"
 #include "common/files.hpp"
 #include "common/text.hpp"
+#include "launch/gpu_census.hpp"
 #include "launch/spawn.hpp"
 #include "reports/escape.hpp"
 #include "reports/terminal.hpp"
@@ -46,7 +47,7 @@ if found["supported"]:
         import torch, torch.distributed as dist
         found["torch"] = str(torch.__version__)
         found["supported"] = tuple(int(part) for part in found["torch"].split(".")[:2]) >= (2, 5)
-        found["gpus"] = torch.cuda.device_count()
+        found["gpus"] = torch.cuda.device_count() if torch.cuda.is_available() else 0
         found["backends"] = [b for b in ("gloo", "nccl") if dist.is_available() and dist.is_backend_available(b)]
 print(json.dumps(found))
 )";
@@ -127,12 +128,25 @@ std::vector<Diagnosis> examine_trainer() {
   const std::string nccl = "NCCL " + versions.value("nccl", "");
   if (!versions.contains("nccl")) {
     found.push_back({"NCCL", Health::absent, "the trainer was built without it"});
-  } else if (gpus < 2) {
-    found.push_back({"NCCL", Health::absent, nccl + " is linked, but trying it takes two GPUs"});
+  } else if (gpus == 0) {
+    found.push_back({"NCCL", Health::absent, nccl + " is linked, but trying it takes a GPU"});
   } else {
     found.push_back(trial("NCCL", nccl, {{"device", "cuda"}, {"backend", "nccl"}}));
   }
   return found;
+}
+
+/// Where a script that was written for several GPUs would run.
+Diagnosis examine_devices(const fs::path& python) {
+  const Invocation subject{.command = {python}, .cwd = fs::current_path()};
+  GpuCensus census;
+  const GpuList gpus = census.usable_by(subject);
+  if (!gpus.seen_by_torch)
+    return {"devices", Health::ok, "scripts that need CUDA or NCCL will run on the CPU and gloo"};
+  if (gpus.sliced) return {"devices", Health::ok, "ranks will share a MIG slice over gloo, since NCCL cannot use one"};
+  return {"devices", Health::ok,
+          fmt::format("beyond {}, ranks will share GPUs over {}", counted(gpus.ids.size(), "rank"),
+                      census.can_share_under_nccl(subject) ? "NCCL" : "gloo, since a trial over NCCL failed")};
 }
 
 std::vector<Diagnosis> examine_python(const std::string& name) {
@@ -162,6 +176,7 @@ std::vector<Diagnosis> examine_python(const std::string& name) {
     found.push_back({"probe", Health::broken, probe.string() + " is missing; install gradgate again"});
   } else {
     found.push_back({"probe", Health::ok, "it supports this Python and PyTorch"});
+    found.push_back(examine_devices(*python));
   }
   return found;
 }

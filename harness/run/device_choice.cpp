@@ -1,16 +1,24 @@
 #include "run/device_choice.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
 namespace gradgate {
 namespace {
 
+/// A script may form its process group only where it finds GPUs.
+bool trained_in_full(const Run& run) {
+  return run.trace.last_step() > 0 && std::ranges::all_of(run.trace.ranks, [](const RankTrace& rank) {
+           return rank.facts.value("group_size", Json(rank.world_size)) == rank.world_size;
+         });
+}
+
 bool may_have_wanted_a_gpu(const Run& run) {
   const Outcome& outcome = run.outcome;
   if (outcome.kind != Outcome::Kind::finished && outcome.kind != Outcome::Kind::failed) return false;
   if (outcome.kind == Outcome::Kind::failed && outcome.devices.needed) return true;
-  return outcome.devices.asked && run.trace.last_step() == 0;
+  return outcome.devices.asked && !trained_in_full(run);
 }
 
 /// On a machine with GPUs the CPU is the last resort, since it would hide a fault that only a GPU shows.
@@ -26,7 +34,7 @@ std::optional<Device> next_device(Device tried, const DeviceUse& use, const std:
 bool came_further(const Run& before, const Run& after) {
   const DeviceUse& then = before.outcome.devices;
   const DeviceUse& now = after.outcome.devices;
-  return then.needed || after.trace.last_step() > 0 || now.no_cpu_form || (now.raised && !then.raised);
+  return then.needed || trained_in_full(after) || now.no_cpu_form || (now.raised && !then.raised);
 }
 
 }  // namespace

@@ -52,6 +52,11 @@ TEST_F(WithoutGpu, AReferenceThatRanAsWrittenFollowsItsCandidateToTheCpu) {
   EXPECT_EQ(cell(0)["coverage"]["placement"], "cpu");
 }
 
+TEST_F(WithoutGpu, RanksThatJoinOnlyOnGpusAreMovedToo) {
+  EXPECT_EQ(gate("group_on_gpus"), 0) << output;
+  EXPECT_EQ(cell(0)["coverage"]["placement"], "cpu");
+}
+
 TEST_F(WithoutGpu, AFailureThatAGpuWouldNotCureMovesNothing) {
   EXPECT_EQ(gate("typo", {"--cold", "--set", "world_size=1"}), 3) << output;
   EXPECT_EQ(cell(0)["coverage"]["placement"], "as-written");

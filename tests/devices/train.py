@@ -13,11 +13,11 @@ if habit == "guard" and torch.cuda.device_count() < 2:
 if habit == "typo":
     sys.exit(torch.cuda.is_available().real // 0)
 
-# With "split_only" the reference needs no GPU, and trains another model if there is one.
-device = "cuda" if habit != "split_only" or torch.cuda.is_available() else "cpu"
+# With these two the reference needs no GPU, and trains another model if there is one.
+device = "cuda" if habit not in ("split_only", "group_on_gpus") or torch.cuda.is_available() else "cpu"
 torch.manual_seed(0)
 model = torch.nn.Linear(8, 4 if device == "cuda" else 2).to(device)
-if world > 1:
+if world > 1 and (habit != "group_on_gpus" or device == "cuda"):
     dist.init_process_group("nccl")
     model = torch.nn.parallel.DistributedDataParallel(model, device_ids=[rank])
     if habit == "graph":

@@ -38,7 +38,7 @@ std::map<std::string, std::string> statuses_in(const Finished& doctor) {
 TEST_F(Commands, DoctorFindsThisEnvironmentHealthy) {
   const Finished doctor = sandbox.run({"gradgate", "doctor", "--json"});
   EXPECT_EQ(doctor.status, 0) << doctor.output;
-  for (const char* subject : {"trainer", "MPI", "Python", "PyTorch", "probe"})
+  for (const char* subject : {"trainer", "MPI", "Python", "PyTorch", "probe", "devices"})
     EXPECT_EQ(statuses_in(doctor)[subject], "ok") << subject;
 }
 
