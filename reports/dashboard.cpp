@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "reports/cell_label.hpp"
 #include "reports/outputs.hpp"
 #include "reports/summary_text.hpp"
 #include "reports/writers.hpp"
@@ -29,6 +32,13 @@ std::string standing_name(Standing standing) { return std::string(standing_names
 Json cell_outline(const CellReport& cell, bool strict) {
   Json outline = {
       {"id", cell.id}, {"standing", standing_name(standing_of(cell, strict))}, {"outcome", outcome_text(cell)}};
+  if (const auto label = cell_label(cell); !label.empty()) outline["label"] = label;
+  const auto decisive = std::ranges::find_if(cell.looks, &LookReport::decisive);
+  if (decisive != cell.looks.end() && (decisive->kind != Look::Kind::as_written || !decisive->pins.empty())) {
+    Json pins = Json::array();
+    for (const Pin pin : decisive->pins) pins.push_back(name_of(pin));
+    outline["look"] = {{"kind", name_of(decisive->kind)}, {"pins", std::move(pins)}};
+  }
   if (const auto* worst = worst_metric(cell)) {
     outline["metric"] = worst->first;
     outline["used"] = number_to_json(worst->second.threshold_used);

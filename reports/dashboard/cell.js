@@ -16,7 +16,7 @@ function metricsTable(metrics) {
       badge(STANDING_OF_STATUS[metric.status] ?? "failed", metric.status),
       errorText(metric.max_relative_error),
       `${errorText(metric.threshold)} (${metric.threshold_source})`,
-      shareText(metric.threshold_used),
+      number(metric.threshold) === 0 && metric.status !== "pass" ? "–" : shareText(metric.threshold_used),
       metric.steps_compared,
       metric.first_bad_step ?? "–",
       metric.worst_tensor ?? "–",
@@ -52,7 +52,7 @@ function cellCharts(details, metrics) {
   const curves = [
     named("loss"),
     named("grad_norm") ?? named("gradients"),
-    ["learning_rate", "tokens_seen", "eval_loss"].includes(first) && named(first),
+    !["loss", "grad_norm", "gradients", "parameters", "replicas", "samples"].includes(first) && named(first),
   ].filter(Boolean);
   const tensorCaption = (caption, { tensors, tensors_compared: all }) => [
     caption,
@@ -119,7 +119,9 @@ function rankSections(details) {
   const { ranks, verdict } = details;
   const stopped = verdict === "hang" || verdict === "crash";
   const logged = ranks.filter((rank) => rank.log_tail);
-  const blamed = logged.find((rank) => rank.rank === Number(details.explanation.match(/rank (\d+)/)?.[1])) ?? logged[0];
+  // A report with no diagnosis names the rank only in its sentence.
+  const named = details.diagnosis ? details.diagnosis.rank : Number(details.explanation.match(/rank (\d+)/)?.[1]);
+  const blamed = logged.find((rank) => rank.rank === named) ?? logged[0];
   return [
     ranks.length > 0 && fold(counted(ranks.length, "rank"), () => ranksTable(ranks), stopped),
     ranks
@@ -145,10 +147,11 @@ function cellRemarks(details) {
       `Expected: ${[details.expected].flat().join(" or ")}` +
         (details.expected_why && `, because ${details.expected_why}`),
     again &&
+      !details.looks?.length &&
       `First run: ${again.first_verdict} at ${shareText(again.first_threshold_used)} of the threshold. ` +
         `From perturbed weights: ${again.second_verdict} at ${shareText(again.second_threshold_used)}`,
     details.baseline && `Against the baseline: ${details.baseline}`,
-    ...details.warnings.map((warning) => [el("strong", { class: "badge unjudged" }, "Warning: "), warning]),
+    ...details.warnings.map((warning) => [el("strong", { class: "badge unjudged" }, "Warning: "), prose(warning)]),
     ...details.notes,
   ].filter(Boolean);
   return (
@@ -156,7 +159,7 @@ function cellRemarks(details) {
     el(
       "ul",
       {},
-      remarks.map((remark) => el("li", {}, remark)),
+      remarks.map((remark) => el("li", {}, typeof remark === "string" ? prose(remark) : remark)),
     )
   );
 }
@@ -174,13 +177,14 @@ function cellCard(cell) {
     el(
       "div",
       { class: "row" },
-      el("h2", {}, badge(cell.standing, cell.outcome)),
+      el("h2", {}, badge(cell.standing, [cell.outcome, cell.label && cell.label !== cell.outcome && `: ${cell.label}`])),
       cellLink(cell.id),
       el("span", { class: "muted" }, `${number(details.seconds).toFixed(1)} s · Esc goes back to the grid`),
     ),
-    el("p", { class: "lead" }, details.explanation),
+    el("p", { class: "lead" }, prose(details.explanation)),
     cellRemarks(details),
     details.repro && commandBox(details.repro, "the repro command"),
+    looksSection(details),
     cellCharts(details, metrics),
     metrics.length > 0 && metricsTable(metrics),
     rankSections(details),

@@ -35,7 +35,7 @@ const resultOf = (cell) =>
     ? "not in this run"
     : [
         badge(cell.standing, cell.outcome),
-        cell.metric && el("span", { class: "muted" }, ` ${cell.metric} ${shareText(cell.used)}`),
+        cell.label !== cell.outcome && el("span", { class: "muted" }, ` ${resultText(cell)}`),
       ];
 
 function environmentChanges(base, head) {

@@ -38,6 +38,9 @@ function el(tag, attributes, ...children) {
   return node;
 }
 
+/** A report's sentence, with what it has in backticks as code. */
+const prose = (text) => text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 === 1 ? el("code", {}, part) : part));
+
 /** JSON has no NaN or infinity, so a report spells them. */
 const number = (value) => (value === "inf" ? Infinity : value === "-inf" ? -Infinity : Number(value ?? NaN));
 const valueText = (value) => (value === undefined ? "–" : typeof value === "string" ? value : JSON.stringify(value));
@@ -49,13 +52,15 @@ function errorText(value) {
   return error >= 0.01 && error < 100 ? error.toPrecision(2) : error.toExponential(1);
 }
 
-/** How much of its threshold an error used, in the words of the closing table. */
+const percentText = (share) => `${Number((100 * number(share)).toPrecision(2))}%`;
+
+/** How much of its threshold an error used. Far beyond it, the figure says nothing more. */
 function shareText(value) {
   if (value === undefined) return "";
   const used = number(value);
-  if (!Number.isFinite(used)) return "∞";
+  if (!(used < 1000)) return "over 1000×";
   if (used <= 1) return used > 0 && used < 0.01 ? "<1%" : `${Math.round(100 * used)}%`;
-  return `${used < 10 ? used.toFixed(2) : used < 1e4 ? Math.round(used) : used.toExponential(0).replace("+", "")}×`;
+  return `${used < 10 ? used.toFixed(2) : Math.round(used)}×`;
 }
 
 const link = (route) => "#" + new URLSearchParams(route);

@@ -5,11 +5,17 @@ const HEAT_STEPS = [0.001, 0.01, 0.1, 0.5];
 
 function tileClass(cell) {
   const heat = HEAT_STEPS.filter((step) => number(cell.used) >= step).length;
-  return `tile ${cell.standing}${cell.standing === "passed" ? ` heat-${heat}` : ""}`;
+  return `tile ${cell.standing}${cell.standing === "passed" ? ` heat-${heat}` : ""}${cell.look ? " later-look" : ""}`;
 }
 
+/** What is wrong with a cell, or else how near it came to failing. */
+const resultText = (cell) =>
+  cell.label ?? (cell.metric ? `${cell.metric} at ${shareText(cell.used)} of its threshold` : "");
+
 const cellSummary = (cell) =>
-  `${cell.id}: ${cell.outcome}${cell.metric ? `, ${cell.metric} at ${shareText(cell.used)} of its threshold` : ""}`;
+  [`${cell.id}: ${cell.outcome}`, cell.label !== cell.outcome && resultText(cell), restsOnText(cell)]
+    .filter(Boolean)
+    .join(", ");
 
 /** The axes that vary, each with its values in order, every cell's place among them, and a side to start on. */
 function axesOf(scenario, cells) {
@@ -112,7 +118,7 @@ function heatTable(axes, cells) {
                 "data-column": column,
               },
               STANDINGS[cell.standing].sign,
-              roomy && ` ${shareText(cell.used) || (isProblem(cell) ? cell.outcome : "")}`,
+              roomy && ` ${cell.label ?? shareText(cell.used)}`,
             ),
           ),
         ];
@@ -164,12 +170,14 @@ function legend(cells) {
             )
           : el("span", {}, swatch({ standing }), " ", word),
       ),
+    cells.some((cell) => cell.look) &&
+      el("span", {}, el("span", { class: "tile later-look" }, "\u00a0"), " judged by a later look, such as a pinned one"),
   );
 }
 
 /** A scenario's card, and `mark(cell)`, which shows the open cell on it and gives its tile. */
 function gridCard(scenario, cells) {
-  const HINT = "Arrow keys move, Enter opens a cell. A number is the worst error as a share of its threshold.";
+  const HINT = "Arrow keys move, Enter opens a cell. A pass shows its worst error as a share of the threshold.";
   const axes = axesOf(scenario, cells);
   const readout = el("p", { class: "muted readout" }, HINT);
   const shownCount = el("span", { class: "muted", role: "status" });

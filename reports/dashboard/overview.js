@@ -12,9 +12,9 @@ function verdictCard() {
       el("h1", {}, el("strong", {}, badge(standing, latest.heading)), " ", latest.tally),
       el("span", { class: "muted" }, facts.filter(Boolean).join(" · ")),
     ),
-    overview.shortfall && el("p", { class: "lead" }, overview.shortfall),
-    overview.devices && el("p", {}, overview.devices),
-    overview.coverage && el("p", { class: "muted" }, overview.coverage),
+    overview.shortfall && el("p", { class: "lead" }, prose(overview.shortfall)),
+    overview.devices && el("p", {}, prose(overview.devices)),
+    overview.coverage && el("p", { class: "muted" }, prose(overview.coverage)),
     runs.length > 1 &&
       el(
         "p",
@@ -48,13 +48,23 @@ function causeCells(cause) {
   ];
 }
 
+/** The later looks that a finding's cells were judged by. */
+function causeLooks(cause) {
+  const texts = cause.cells.map((index) => restsOnText(latest.cells[index])).filter(Boolean);
+  const parts = [...new Set(texts)].map(
+    (text) => `${counted(texts.filter((other) => other === text).length, "cell")} ${text}`,
+  );
+  return parts.length > 0 && el("p", { class: "muted" }, parts.join("; "));
+}
+
 function findingCard(cause) {
   return el(
     "section",
     { class: `card toned finding ${cause.standing}` },
     el("h2", {}, badge(cause.standing, `${cause.outcome}, in ${counted(cause.cells.length, "cell")}`)),
-    el("p", { class: "lead" }, cause.explanation),
-    cause.condition && el("p", {}, el("strong", {}, cause.condition)),
+    el("p", { class: "lead" }, prose(cause.explanation)),
+    cause.condition && el("p", {}, el("strong", {}, prose(cause.condition))),
+    causeLooks(cause),
     causeCells(cause),
     cause.repro && commandBox(cause.repro, "the repro command"),
   );
@@ -87,7 +97,7 @@ function asidesCard() {
           el(
             "ul",
             {},
-            causes.map((cause) => el("li", {}, cause.explanation, causeCells(cause))),
+            causes.map((cause) => el("li", {}, prose(cause.explanation), causeCells(cause))),
           ),
         causes.length <= 4 && !overview.causes.some(isProblem),
       )
@@ -102,7 +112,7 @@ function asidesCard() {
           el(
             "ul",
             {},
-            warnings.map((warning) => el("li", {}, warning)),
+            warnings.map((warning) => el("li", {}, prose(warning))),
           ),
         warnings.length <= 4,
       ),

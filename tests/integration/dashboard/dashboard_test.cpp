@@ -61,6 +61,31 @@ TEST_F(Dashboard, OpensOnTheVerdictAndTheFindings) {
   EXPECT_EQ(page->evaluate("all('a.tile').filter((tile) => tile.textContent.includes('✕')).length"), 24);
 }
 
+TEST_F(Dashboard, TilesSayWhatIsWrongAndSentencesHaveNoBackticks) {
+  Report report = grid_sample(true);
+  report.findings[0].explanation = "the gradient of `head.weight` is halved";
+  report.cells[28].explanation = report.findings[0].explanation;
+  report.cells[28].warnings = {"only the reference has `val_mse`"};
+  show(report, "#cell=" + report.cells[28].id);
+  EXPECT_EQ(page->evaluate("all('a.tile.failed')[0].textContent"), "✕ loss ½");
+  EXPECT_EQ(text(".finding code"), "head.weight");
+  EXPECT_THAT(text("main"), AllOf(HasSubstr("val_mse"), Not(HasSubstr("`")), Not(HasSubstr("e5×"))));
+}
+
+TEST_F(Dashboard, ShowsTheLooksThatAVerdictRestsOn) {
+  Report report = grid_sample(false);
+  CellReport& cell = report.cells[30];
+  cell.looks = {
+      {.kind = Look::Kind::as_written, .verdict = Verdict::mismatch},
+      {.kind = Look::Kind::pinned, .pins = {Pin::weights, Pin::samples}, .verdict = Verdict::pass, .decisive = true}};
+  cell.coverage = {.gradient_error = 0.0012, .left_out = {"the order of the rows"}};
+  show(report, "#cell=" + cell.id);
+  EXPECT_EQ(count("a.tile.later-look"), 1);
+  EXPECT_THAT(text(".looks tbody tr"),
+              ::testing::ContainsRegex("as written.*mismatch.*with weights and samples pinned.*pass"));
+  EXPECT_THAT(text(".looks p"), AllOf(HasSubstr("0.12%"), HasSubstr("the order of the rows")));
+}
+
 TEST_F(Dashboard, ALinkOpensACellWithItsCharts) {
   show(grid_sample(true), "#cell=trainer/world_size=4,accumulation=2,loss=custom,zero=3");
   EXPECT_THAT(text("#cell"),

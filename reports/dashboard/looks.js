@@ -1,0 +1,58 @@
+// What a verdict rests on: the looks that the gate took, and what they left out. Older reports have neither.
+
+/** A look's name, and what the gate changed for it. */
+const LOOKS = {
+  as_written: ["as written", "The training ran unchanged."],
+  pinned: ["pinned", ""],
+  lock_step: ["in lock-step", "Before every step, the cell's weights were set to the reference's."],
+  perturbed: ["from perturbed weights", "Both runs started from slightly changed weights, to rule out round-off."],
+  candidate_repeated: ["run again", "The cell ran once more, to see whether it repeats."],
+  reference_repeated: ["reference run again", "The reference ran once more, to see whether it repeats."],
+};
+const PINS = {
+  weights: "The cell started from the reference's weights.",
+  samples: "The cell trained on the reference's rows.",
+  noise: "Random draws were the same in both runs.",
+};
+
+const listText = (words) => new Intl.ListFormat("en-GB").format(words);
+
+function lookName({ kind, pins }) {
+  const name = Object.hasOwn(LOOKS, kind) ? LOOKS[kind][0] : kind.replaceAll("_", " ");
+  if (pins.length === 0) return name;
+  return `${kind === "pinned" ? "" : `${name}, `}with ${listText(pins)} pinned`;
+}
+
+const lookChanges = ({ kind, pins }) =>
+  [Object.hasOwn(LOOKS, kind) && LOOKS[kind][1], ...pins.map((pin) => PINS[pin])].filter(Boolean).join(" ");
+
+/** For a tile or a finding: the look that decided, unless that was the first and only unchanged one. */
+const restsOnText = (cell) => (cell.look ? `judged ${lookName(cell.look)}` : "");
+
+const STANDING_OF_VERDICT = { pass: "passed", inconclusive: "unjudged", skipped: "skipped" };
+
+function looksSection({ looks = [], coverage = {}, verdict }) {
+  const { gradient_error: error, left_out: leftOut = [], followed = [] } = coverage;
+  const limits = [
+    verdict === "pass" && error != null && `A gradient error of ${percentText(error)} would have been caught.`,
+    leftOut.length > 0 && `Left out: ${leftOut.join("; ")}.`,
+    followed.length > 0 && `Not compared, since the reference has it too: ${listText(followed)}.`,
+  ].filter(Boolean);
+  const row = (look, at) => [
+    at + 1,
+    look.decisive ? el("strong", {}, lookName(look)) : lookName(look),
+    lookChanges(look),
+    badge(STANDING_OF_VERDICT[look.verdict] ?? "failed", look.verdict),
+    look.decisive && el("strong", {}, "The charts and metrics are from this look."),
+  ];
+  return (
+    looks.length + limits.length > 0 &&
+    el(
+      "div",
+      { class: "looks" },
+      el("h3", {}, "What this verdict rests on"),
+      looks.length > 0 && factsTable(["", "look", "what the gate changed", "result", ""], looks.map(row)),
+      limits.length > 0 && el("p", { class: "muted" }, prose(limits.join(" "))),
+    )
+  );
+}
