@@ -90,6 +90,8 @@ def test_every_draw_of_a_pass_is_the_same_and_leaves_all_gradients_alive(pinned,
     reference, candidate = pinned(lambda: fit(losses, Noisy))
     assert_pinned(reference, candidate)
     assert all(record["norm"] > 0 for record in candidate.records("tensor", kind="gradient"))
+    assert candidate.fact("batch_norm") == ["layers.1"]
+    assert len({candidate.records("fact", rank, name="random_state")[0]["value"] for rank in (0, 1)}) == 2
 
 
 def test_a_compiled_model_stays_compiled_and_is_pinned(pinned, tmp_path):

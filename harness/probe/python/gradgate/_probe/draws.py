@@ -56,7 +56,7 @@ def _note(frame: FrameType, function: Any) -> None:
 
 
 def _digests() -> tuple[list[int], list[int]]:
-    return generators.torch_digests(), generators.host_digests()
+    return generators.torch_digests(), next(iter(generators.set_aside), None) or generators.host_digests()
 
 
 class Draws(Listener):
@@ -87,6 +87,7 @@ class Draws(Listener):
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         self._pause()
         self._backward_passes += 1
+        self._report()  # Only here, since what is drawn after the last pass trains nothing.
 
     def after_backward(self) -> None:
         self._resume()
@@ -95,15 +96,13 @@ class Draws(Listener):
         self._pause()
 
     def after_step(self, step: int) -> None:
-        self._pause()
-        self._report()
         self._resume()
 
     def end(self) -> None:
         self._pause()
-        self._report()
 
     def _resume(self) -> None:
+        self._pause()
         if training.has_begun and self._backward_passes < 8:  # A habit of the loop has shown by then.
             self._digests = _digests()
             if self._backward_passes == 1 and sys.getprofile() is None:
@@ -120,7 +119,7 @@ class Draws(Listener):
             self._unplaced.add("the forward pass" if self._in_a_pass else "the training loop")
         if by_torch and self._in_a_pass and not self._by_torch:
             self._by_torch = True
-            trace.fact("random_state", f"{before[0][-1]:08x}")
+            generators.note_first_draw(before[0][-1])
 
     def _report(self) -> None:
         unplaced = self._unplaced | ({"the forward pass"} if self._by_torch and not trace.known("dropout") else set())

@@ -13,6 +13,10 @@ import torch
 from torch import Tensor
 
 from gradgate._probe.sketch import checksum
+from gradgate._trace import trace
+
+# The digests of the script's own host states, while the probe has put others in their place.
+set_aside: list[list[int]] = []
 
 
 def _numpy() -> Any:
@@ -60,6 +64,10 @@ def torch_digests() -> list[int]:
 def host_digests() -> list[int]:
     python, numpy = host_states()
     return [hash(python[1]), *([hash((zlib.crc32(numpy[1]), numpy[2]))] if isinstance(numpy, tuple) else [])]
+
+
+def note_first_draw(state: int) -> None:
+    trace.fact("random_state", trace.known("random_state") or f"{state:08x}")
 
 
 def digests() -> list[int]:

@@ -32,6 +32,8 @@ DROPOUT_FUNCTIONS = [
 
 _calls: set[str] = set()  # The lines that called a dropout function themselves.
 
+pinned_norms: weakref.WeakSet[Module] = weakref.WeakSet()  # The script had them in training mode.
+
 
 def dropout_rates(module: Module) -> list[str]:
     if isinstance(module, _DropoutNd):
@@ -101,7 +103,8 @@ class Noise(Listener):
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         self._active["dropout"].update(_calls, (name for name, m in self._dropouts if m.training and dropout_rates(m)))
         # Without running statistics, batch norm uses the batch's own in either mode.
-        self._active["batch_norm"].update(name for name, m in self._norms if m.training or m.running_mean is None)
+        norms = (name for name, m in self._norms if m.training or m in pinned_norms or m.running_mean is None)
+        self._active["batch_norm"].update(norms)
         for fact, places in self._active.items():
             if places:
                 trace.fact(fact, sorted(places))

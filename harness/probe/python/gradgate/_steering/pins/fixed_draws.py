@@ -20,6 +20,7 @@ from gradgate._probe.loaders import is_fetching
 from gradgate._probe.noise import note_unpinnable
 from gradgate._probe.places import place
 from gradgate._probe.weights import local_part
+from gradgate._trace import trace
 
 Arguments = dict[str, Any]
 
@@ -125,11 +126,14 @@ class FixedDraws(TorchDispatchMode):
         given = _named(func, args, kwargs)
         with generators.torch_kept(given.get("generator")) as has_drawn:
             result = func(*args, **kwargs)
-            if has_drawn():
-                guarded(self._overwrite, name, given, result)
+            is_random = has_drawn()
+        if is_random:
+            guarded(self._overwrite, name, given, result)
         return result
 
     def _overwrite(self, name: str, given: Arguments, result: Any) -> None:
+        if not trace.known("random_state"):
+            generators.note_first_draw(generators.torch_digests()[-1])
         if name == "native_dropout":
             scale = 1 / (1 - given["p"]) if given["p"] < 1 else 0
             local_part(result[0]).copy_(local_part(given["input"]) * scale)

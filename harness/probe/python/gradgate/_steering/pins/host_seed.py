@@ -13,7 +13,9 @@ class HostSeed:
         self._seeded: list[int] = []
 
     def hold(self, seed: int) -> None:
-        self._own = self._own or generators.host_states()
+        if self._own is None:
+            self._own = generators.host_states()
+            generators.set_aside.append(generators.host_digests())
         generators.seed_host(seed)
         self._seeded = generators.host_digests()
 
@@ -23,5 +25,6 @@ class HostSeed:
             return []
         digests = generators.host_digests()
         generators.restore_host(self._own)
+        generators.set_aside.pop()
         self._own = None
         return digests if generators.have_moved(self._seeded, digests) else []

@@ -14,6 +14,7 @@ from gradgate._imports import when_imported
 from gradgate._probe.events import Call, Listener
 from gradgate._probe.models import has_weights
 from gradgate._probe.modes import dispatch_switch
+from gradgate._probe.noise import pinned_norms
 from gradgate._probe.training import training
 from gradgate._settings import settings
 from gradgate._steering.pins.fixed_draws import FixedDraws
@@ -92,7 +93,8 @@ class PinNoise(Listener):
         if module not in self._norms:
             self._norms[module] = [weakref.ref(part) for part in module.modules() if isinstance(part, _BatchNorm)]
         for reference in self._norms[module]:
-            if (norm := reference()) is not None:
+            if (norm := reference()) is not None and norm.training:
+                pinned_norms.add(norm)
                 norm.training = False
 
 
