@@ -88,6 +88,8 @@ void override_keys(Node& root, const Names& words) {
     for (Node* owner : {&root, root.find("reference")}) {
       Node* subject = owner == nullptr ? nullptr : owner->find("subject");
       if (subject != nullptr && subject->find("command") != nullptr) subject->set(value.key, value);
+      if (subject != nullptr && subject->find("command") == nullptr && owner == &root && setting == "device=cuda")
+        value.fail("the built-in trainer takes its device as a parameter; use `--set device=cuda`");
     }
   }
 }

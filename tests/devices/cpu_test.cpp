@@ -74,6 +74,13 @@ TEST_F(WithoutGpu, AskingForAGpuOrForNoChangeNeverFallsBack) {
   EXPECT_THAT(output, HasSubstr("remove one of them"));
 }
 
+TEST_F(WithoutGpu, TheBuiltInTrainerDoesNotPassOnTheCpuWhenAskedForAGpu) {
+  const Finished refused =
+      sandbox.run({"gradgate", "run", source_path("scenarios/quickstart.yaml"), "--device", "cuda"});
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.output, HasSubstr("use `--set device=cuda`"));
+}
+
 TEST_F(WithoutGpu, TheCpuCanBeChosenWithoutTheProbe) {
   gate("none", {"--device", "cpu"}, ", probe: false");
   EXPECT_EQ(cell(0)["coverage"]["placement"], "cpu");
