@@ -16,6 +16,7 @@
 #include "judge/noise.hpp"
 #include "judge/obstacles.hpp"
 #include "judge/pin_checks.hpp"
+#include "judge/placement.hpp"
 #include "judge/replicas.hpp"
 #include "judge/results.hpp"
 #include "judge/rows.hpp"
@@ -61,7 +62,6 @@ void compare_step_counts(const Trace& reference, const Trace& candidate, const C
 void compare_traces(const Evidence& evidence, const Criteria& criteria, std::int64_t last_step, Judgement& judgement) {
   const Trace& reference = evidence.reference().trace;
   const Trace& candidate = evidence.candidate->trace;
-  if (!criteria.is_off(metric::replicas)) judge_replicas(candidate, judgement);
   if (reference.last_step() == 0 || candidate.ranks.empty()) return;
   compare_step_counts(reference, candidate, criteria, judgement);
   last_step =
@@ -136,6 +136,7 @@ std::optional<Obstacle> doubt_about(const Divergence& first, const Evidence& evi
                                 first.metric, first.step)};
   }
   if (only_a_result_differs(judgement)) return std::nullopt;
+  if (auto guess = guessed_place(evidence)) return guess;
   if (auto trouble = pin_trouble(evidence, judgement)) return trouble;
   const bool exact = first.step == 0 || metric::define(first.metric).exact;
   return exact ? std::nullopt : layout_dependent_noise(evidence);
@@ -238,6 +239,7 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
   note_context(evidence, judgement);
   const auto last_step = last_comparable_step(evidence, judgement);
   compare_traces(evidence, criteria, last_step, judgement);
+  if (!criteria.is_off(metric::replicas)) judge_replicas(evidence, judgement);
   judge_scalars(evidence, criteria, last_step, judgement);
   excuse_bookkeeping(evidence, criteria, judgement);
   excuse_other_evaluation(evidence, criteria, judgement);

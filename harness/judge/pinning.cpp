@@ -8,6 +8,7 @@
 #include "judge/inquiry.hpp"
 #include "judge/noise.hpp"
 #include "judge/pin_checks.hpp"
+#include "judge/placement.hpp"
 #include "judge/results.hpp"
 #include "judge/rows.hpp"
 #include "model/metrics.hpp"
@@ -30,8 +31,8 @@ bool passes_on_noise(const Sighting& seen) {
 bool is_open(const Sighting& seen, const Criteria& criteria) {
   const Judgement& judgement = seen.judgement;
   if (judgement.verdict == Verdict::inconclusive) {
-    constexpr std::array curable{Pattern::unrepeatable, Pattern::dropout, Pattern::batch_norm, Pattern::noise,
-                                 Pattern::unpinnable};
+    constexpr std::array curable{Pattern::unrepeatable, Pattern::dropout,    Pattern::batch_norm,
+                                 Pattern::noise,        Pattern::unpinnable, Pattern::different_tensors};
     return std::ranges::count(curable, judgement.obstacles.front().pattern) > 0;
   }
   if (judgement.verdict != Verdict::mismatch) return passes_on_noise(seen);
@@ -50,6 +51,8 @@ Pins pins_needed(const Sighting& seen, const Criteria& criteria) {
   if (evidence.calibration != nullptr) {
     for (const auto& [pin, how] : evidence.calibration->unrepeatable) pins.insert(pin);
   }
+  // With the reference's weights at hand, the probe can find what a rank holds of them.
+  if (holds_other_tensors(evidence) && !criteria.is_off(metric::gradients)) pins.insert(Pin::weights);
   if (starts_apart(evidence)) pins.insert(Pin::weights);
   // A random draw may make the labels, which no fingerprint covers.
   if (has_other_rows(evidence, criteria, seen.judgement) || first_place(evidence, "random")) pins.insert(Pin::samples);

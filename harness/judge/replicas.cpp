@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "judge/placement.hpp"
 #include "judge/tally.hpp"
 #include "model/metrics.hpp"
 
 namespace gradgate {
 
-void judge_replicas(const Trace& candidate, Judgement& judgement) {
+void judge_replicas(const Evidence& evidence, Judgement& judgement) {
+  const Trace& candidate = evidence.candidate->trace;
+  const auto doubtful = doubtful_replicas(evidence, judgement);
   Tally tally(ThresholdSource::exact, candidate.steps.size());
   std::int64_t most_compared = 0;
   for (const auto& [number, step] : candidate.steps) {
@@ -16,6 +19,7 @@ void judge_replicas(const Trace& candidate, Judgement& judgement) {
     std::int64_t compared = 0;
     // A pin makes the ranks equal, and must not hide that they were not.
     for (const auto& [name, tensor] : step.own_parameters.empty() ? step.parameters : step.own_parameters) {
+      if (doubtful.contains(name)) continue;
       compared += tensor.replicated ? 1 : 0;
       if (tensor.differing_ranks) differing.push_back(name);
     }

@@ -54,7 +54,8 @@ class TensorJudge {
       if (tensor_of(ours, name).elements == tensor_of(theirs, name).elements) continue;
       obstruct(Pattern::different_tensors,
                fmt::format("the runs do not hold the same tensors: `{}` has {} elements in the reference and {} in the "
-                           "candidate. If the models differ on purpose, set the thresholds of `gradients` and "
+                           "candidate. If the script splits or renames it by hand, say how under `subject.shards` or "
+                           "`subject.rename`. If the models differ on purpose, set the thresholds of `gradients` and "
                            "`parameters` to off",
                            name, tensor_of(ours, name).elements, tensor_of(theirs, name).elements));
       return false;

@@ -17,6 +17,14 @@ Json settings_object(const ProbeSettings& settings) {
   if (!steering.groups.empty()) object["groups"] = steering.groups;
   if (settings.fixed_batch) object["share_rows"] = true;
   if (!settings.batches.empty()) object["batches"] = settings.batches;
+  for (const auto& [pattern, dim, blocks, parts, every] : settings.shards) {
+    object["shards"].push_back({{"pattern", pattern},
+                                {"dim", dim ? Json(*dim) : Json()},
+                                {"blocks", blocks},
+                                {"parts", parts},
+                                {"every", every}});
+  }
+  for (const auto& [pattern, name] : settings.rename) object["rename"].push_back(Json::array({pattern, name}));
   return object;
 }
 

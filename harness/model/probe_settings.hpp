@@ -5,8 +5,10 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "model/shard_rule.hpp"
 #include "model/vocabulary.hpp"
 
 namespace gradgate {
@@ -57,6 +59,8 @@ struct ProbeSettings {
   std::string batches;       ///< `MODULE:FUNCTION` that returns a batch.
   bool fixed_batch = false;  ///< Each rank's batch has one size in every layout.
   Steering steering;
+  std::vector<ShardRule> shards;
+  std::vector<std::pair<std::string, std::string>> rename;  ///< Patterns, each with its new name.
 };
 
 /// The environment variables that tell a probe these settings, and where to write its trace.

@@ -3,6 +3,7 @@
 #include "common/text.hpp"
 #include "options/builtin.hpp"
 #include "scenario/placeholders.hpp"
+#include "scenario/shard_keys.hpp"
 #include "scenario/subject.hpp"
 
 namespace gradgate {
@@ -40,6 +41,7 @@ Invocation invocation_in(const fs::path& folder, const Subject& subject, const P
   if (const Json steps = whole_value(fill(subject.steps.text, params)).json; steps.is_number_integer()) {
     run.probe.steps = steps.get<std::int64_t>();
   }
+  run.probe.shards = shard_rules(subject, params);
   run.gpus = subject.gpus_per_rank * run.world_size;
   if (subject.builtin) {
     run.builtin_params = builtin_params(given, folder);

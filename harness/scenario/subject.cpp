@@ -9,6 +9,7 @@
 #include "scenario/keys.hpp"
 #include "scenario/placeholders.hpp"
 #include "scenario/probe_keys.hpp"
+#include "scenario/shard_keys.hpp"
 #include "scenario/thresholds.hpp"
 
 namespace gradgate {
@@ -110,6 +111,7 @@ void read_training(const Node& node, Subject& subject) {
     for (const Node& module : preload->as_list()) subject.preload.push_back(module.as_text());
   }
   read_probe_keys(node, subject);
+  read_shard_keys(node, subject);
   if (const Node* when = node.find("when")) {
     for (const Node& entry : when->as_list()) {
       entry.allow_only(keys::variation());

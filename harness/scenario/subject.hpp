@@ -46,6 +46,7 @@ struct Subject {
   ProbeSettings probe;
   PinChoice pin;
   Names preload;
+  std::vector<Node> shard_axes;  ///< The `over` of each of the probe's `shards`.
 
   /// The texts that the training gets: in every cell, or in the one with these parameters.
   [[nodiscard]] std::vector<const Node*> inputs(const Params* params = nullptr) const;

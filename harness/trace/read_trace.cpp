@@ -208,7 +208,11 @@ class TraceReader {
 
     const auto dtype =
         parse_enum<Precision>(record.at("dtype").get_ref<const std::string&>()).value_or(Precision::fp32);
-    const Key key{whole_number(record.at("step")), *kind, record.at("name").get<std::string>()};
+    Key key{whole_number(record.at("step")), *kind, record.at("name").get<std::string>()};
+    // Ranks that split a model by hand may each have a whole tensor of their own under one name.
+    const auto known = pieces_.find(key);
+    if (known != pieces_.end() && known->second.elements() != element_count(shape) && !record.contains("offset"))
+      std::get<std::string>(key) += fmt::format(" on rank {}", rank_->rank);
     Pieces& pieces = pieces_.try_emplace(key, element_count(shape), dtype).first->second;
     if (pieces.elements() != element_count(shape)) throw std::invalid_argument("another rank gives it another shape");
     pieces.add(std::move(piece));

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gradgate._probe.draws import Draws
 from gradgate._probe.events import Listener
+from gradgate._probe.hand_clips import HandClips
 from gradgate._probe.loaders import Epochs
 from gradgate._probe.noise import Noise
 from gradgate._probe.precision import Precision
@@ -13,8 +14,10 @@ from gradgate._steering.nudge import Nudge
 from gradgate._steering.pins.noise import PinNoise
 from gradgate._steering.pins.rows import PinRows
 from gradgate._steering.pins.weights import PinWeights
+from gradgate._steering.placing import PlaceWeights
 
 FEATURES: tuple[type[Listener], ...] = (
+    PlaceWeights,
     PinWeights,
     Nudge,
     PinRows,
@@ -25,4 +28,5 @@ FEATURES: tuple[type[Listener], ...] = (
     Epochs,
     Precision,
     Samples,
+    HandClips,
 )

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from types import MappingProxyType
 from typing import Literal, NamedTuple, TypedDict
 
 Pin = Literal["weights", "samples", "noise"]
 
 
 class Shard(TypedDict):
-    dim: int
-    over: str
+    pattern: str
+    dim: int | None  # None: the entries of a list are split, and each rank numbers its own from 0.
+    blocks: int
+    parts: int
+    every: int  # So many ranks in a row hold the same part.
 
 
 class Settings(NamedTuple):
@@ -33,8 +35,8 @@ class Settings(NamedTuple):
     byte_limit: int = 1 << 32
     batches: str = ""
     lock_step: bool = False
-    shards: Mapping[str, Shard] = MappingProxyType({})
-    rename: Mapping[str, str] = MappingProxyType({})
+    shards: Sequence[Shard] = ()
+    rename: Sequence[tuple[str, str]] = ()
     saved: str = ""
     stop_at_checkpoint: int = 0
     first_step: int = 1

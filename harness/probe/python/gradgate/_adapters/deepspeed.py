@@ -13,7 +13,7 @@ from gradgate._adapters.pytorch import UPDATE
 from gradgate._probe.hooks import Watch, watch
 from gradgate._probe.sketch import DTYPES, Piece
 from gradgate._probe.training import training
-from gradgate._probe.weights import Weight, master_refreshers, pieces_of, resolvers
+from gradgate._probe.weights import Weight, master_refreshers, pieces_of, resolvers, scalar_of
 
 _engines: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -90,9 +90,14 @@ def _refresh_master_weights() -> None:
         engine.optimizer.refresh_fp32_params()
 
 
-def _backward(engine: Any, *_: Any, **__: Any) -> Watch:
-    training.gradients.scale.set(float(getattr(engine.optimizer, "loss_scale", 1.0)))
+def _backward(engine: Any, loss: object, *_: Any, scale_wrt_gas: bool = True, **__: Any) -> Watch:
+    """Some releases divide the loss by the accumulation, and others its gradient, so the engine's argument counts."""
+    gradients = training.gradients
+    gradients.scale.set(float(getattr(engine.optimizer, "loss_scale", 1.0)))
+    earlier, given = len(gradients.losses), scalar_of(loss)
     yield None
+    if given is not None and len(gradients.losses) > earlier:
+        gradients.losses[earlier:] = [(given, engine.gradient_accumulation_steps() if scale_wrt_gas else 1)]
 
 
 def _update(engine: Any, *_: Any, **__: Any) -> Watch:

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn import Module
 
-from gradgate._adapters.pytorch import CLIP
+from gradgate._probe.gradients import CLIP
 from gradgate._probe.hooks import Watch, watch
 from gradgate._probe.sketch import Piece
 from gradgate._probe.training import training

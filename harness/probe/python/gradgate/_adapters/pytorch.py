@@ -15,12 +15,13 @@ from gradgate import _session
 from gradgate._adapters.by_hand import by_hand
 from gradgate._features import FEATURES
 from gradgate._probe import collectives
+from gradgate._probe.gradients import CLIP
 from gradgate._probe.hooks import Scope, Watch, guarded, watch, watched
 from gradgate._probe.loaders import is_fetching
 from gradgate._probe.training import training
 from gradgate._trace import launched_as, trace
 
-PASS, CLIP, UPDATE = Scope(), Scope(), Scope()
+PASS, BACKWARD, UPDATE = Scope(), Scope(), Scope()
 
 
 def _is_training_itself() -> bool:
@@ -160,7 +161,7 @@ def _watch_everywhere(modules: list[ModuleType], name: str, watcher: Any, scope:
 
 def install(_: ModuleType) -> None:
     watch(torch.nn.Module, "__call__", _forward, PASS)
-    watch(torch.autograd, "backward", _backward)
+    watch(torch.autograd, "backward", _backward, BACKWARD)
     training.install(FEATURES)
 
     clipping: list[ModuleType] = [torch.nn.utils, torch.nn.utils.clip_grad]

@@ -6,9 +6,12 @@ from collections.abc import Iterable
 
 from torch import Tensor
 
+from gradgate._probe.hooks import Scope
 from gradgate._probe.models import Inventory
 from gradgate._probe.weights import scalar_of, tensor_records
 from gradgate._trace import Record
+
+CLIP = Scope()  # Of the functions that are known to clip.
 
 
 class LossScale:
@@ -46,11 +49,19 @@ class Gradients:
         self.scale.before_backward()
         self.losses += [(loss, self.scale.factor) for loss in map(scalar_of, losses) if loss is not None]
 
-    def before_clip(self, tensors: Iterable[Tensor]) -> bool:
+    def divide_losses(self, count: float) -> None:
+        """For a framework that divides the gradients of these losses, and not the losses."""
+        self.losses = [(loss, scale * count) for loss, scale in self.losses]
+
+    def before_clip(self, tensors: Iterable[Tensor], divisor: float = 1.0) -> bool:
         """Takes the gradients as they are now. Returns whether any of them had not been clipped before."""
         before = len(self._described)
-        self._describe({id(tensor) for tensor in tensors})
+        self._describe({id(tensor) for tensor in tensors}, divisor)
         return len(self._described) > before
+
+    def forget(self, tensors: Iterable[Tensor]) -> None:
+        for name in self._inventory.updated_through({id(tensor) for tensor in tensors}):
+            self._described.pop(name, None)
 
     def clipped_from(self, norm: object) -> None:
         self.norms.append(scalar_of(norm))
@@ -61,7 +72,7 @@ class Gradients:
     def after_update(self) -> None:
         self.losses, self.norms = [], []
 
-    def _describe(self, identities: set[int]) -> list[str]:
+    def _describe(self, identities: set[int], divisor: float = 1.0) -> list[str]:
         """Describes the gradients of these tensors, unless a clip already has. Returns their names."""
         weights = self._inventory.updated_through(identities)
         pieces = {name: weight.gradients() for name, weight in weights.items() if name not in self._described}
@@ -69,7 +80,7 @@ class Gradients:
         for name, own in pieces.items():
             self._described[name] = []
             for piece in own:
-                piece.scale /= self.scale.of(weights[name].tensor)
+                piece.scale /= divisor * self.scale.of(weights[name].tensor)
                 held += piece.data.nbytes
         for record in tensor_records("gradient", pieces):
             self._described[record["name"]].append(record)

@@ -44,8 +44,8 @@ def named_weights(root: Module) -> dict[str, Weight]:
     for prefix, module in named_modules(root):
         tensors = vars(module).get("_parameters", {})
         own = {name: None if tensor is None else Weight(tensor) for name, tensor in tensors.items()}
-        for resolve in resolvers:
-            own.update(resolve(module))
+        resolved = [entry for resolve in resolvers for entry in resolve(module).items()]
+        own.update(sorted(resolved, key=lambda entry: entry[1] is None))  # What one framework hides stays hidden.
         for name, weight in own.items():
             if weight is not None and weight.identity not in seen:
                 seen.add(weight.identity)
@@ -107,11 +107,11 @@ class Inventory:
         self._searched: set[int] = set()
         self._loose = 0
 
-    def begin(self, held: list[Tensor], called: Module | None) -> dict[str, Weight]:
+    def begin(self, held: list[Tensor], called: Module | None) -> None:
         models = find_models(held, called)
         if called is not None and not models:
             self.is_indirect, models = True, [unwrapped(called)]
-        return self._add_models(models)
+        self._add_models(models)
 
     def adopt(self, held: list[Tensor]) -> dict[str, Weight]:
         """Follows what an optimizer has gained since the training began, and tensors that belong to no module."""

@@ -144,11 +144,11 @@ class Training:
         if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
             trace.fact("group_size", 1)
         trace.fact("versions", facts.versions())
-        weights = self.inventory.begin(self.optimizers.held(), called)
+        self.inventory.begin(self.optimizers.held(), called)
         self.has_begun = True
         for listener in self._listeners:
             listener.begin(self.inventory, called)
-        self._introduce(weights)
+        self._introduce(dict(self.inventory.weights))
         self._writer.start_clock()
 
     def _introduce(self, weights: dict[str, Weight]) -> None:

@@ -1,0 +1,164 @@
+"""Megatron-core, which splits its layers by hand, keeps gradients in buffers and clips inside its own optimizers."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from types import ModuleType
+from typing import Any
+
+from torch import Tensor
+from torch.nn import Module
+from torch.utils.weak import WeakIdKeyDictionary
+
+from gradgate._adapters.pytorch import BACKWARD, UPDATE
+from gradgate._imports import when_imported
+from gradgate._probe.hooks import Watch, watch
+from gradgate._probe.models import named_modules
+from gradgate._probe.shards import Cut, Place, markers, stages
+from gradgate._probe.sketch import Piece
+from gradgate._probe.training import training
+from gradgate._probe.weights import Weight, master_refreshers, pieces_of, resolvers
+
+_optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
+_distributed: Any = WeakIdKeyDictionary()  # For each parameter of a distributed optimizer, a reference to that.
+
+_EMBEDDING = "embedding.word_embeddings.weight"
+
+
+class _Buffered(Weight):
+    """Its gradient is `main_grad`. Under the distributed optimizer only this rank's range of that is reduced."""
+
+    tensor: Any
+
+    def _optimizer(self) -> Any:
+        return _distributed.get(self.tensor, lambda: None)()
+
+    def _own_range(self, tensor: Tensor) -> list[Piece]:
+        if self.tensor not in self._optimizer().model_param_gbuf_map:
+            return []
+        own = self._optimizer()._get_model_param_range_map(self.tensor)["param"]
+        return [Piece(tensor.detach().view(-1)[own.start : own.end], tuple(tensor.shape), begin=own.start)]
+
+    def gradients(self) -> list[Piece]:
+        if self._optimizer() is not None:
+            return self._own_range(self.tensor.main_grad)
+        return pieces_of(self.tensor.main_grad if self.tensor.grad is None else self.tensor.grad)
+
+    def values(self) -> list[Piece]:
+        """With an overlapped gather, the other ranks' ranges arrive only in the next forward pass."""
+        is_gathered_late = self._optimizer() is not None and self._optimizer().ddp_config.overlap_param_gather
+        return self._own_range(self.tensor) if is_gathered_late else self.copies()
+
+    def copies(self) -> list[Piece]:
+        return pieces_of(self.tensor)
+
+
+def _resolve(module: Module) -> dict[str, Weight | None]:
+    tensors = vars(module).get("_parameters", {}).items()
+    return {name: _Buffered(t) for name, t in tensors if hasattr(t, "main_grad") and not hasattr(t, "device_mesh")}
+
+
+def _cut(module: Module, tensor: Any) -> Cut | None:
+    if not getattr(tensor, "tensor_model_parallel", False) or hasattr(tensor, "device_mesh"):
+        return None
+    state = sys.modules["megatron.core.parallel_state"]
+    group = getattr(module, "tp_group", None)
+    if group is None:
+        is_expert = not getattr(tensor, "allreduce", True)
+        group = state.get_expert_tensor_parallel_group() if is_expert else state.get_tensor_model_parallel_group()
+    dim, blocks = tensor.partition_dim, tensor.partition_stride
+    return Cut.even(dim, tensor.shape[dim], group.rank(), group.size(), blocks) if group.size() > 1 else None
+
+
+def _places(model: Module) -> dict[str, Place]:
+    """Each rank numbers its layers and its experts from 0."""
+    modules = {prefix.rstrip("."): module for prefix, module in named_modules(model)}
+    if not any(type(module).__module__.startswith("megatron.") for module in modules.values()):
+        return {}
+    if not (getattr(model, "pre_process", True) and getattr(model, "post_process", True)):
+        stages[model] = 0 if model.pre_process else 1
+    renamed, places = {"": ""}, {}
+    for path, module in modules.items():
+        parent, _, key = path.rpartition(".")
+        if parent.endswith("decoder.layers") and hasattr(module, "layer_number"):
+            key = str(vars(module)["layer_number"] - 1)
+        elif parent.endswith(".experts.local_experts"):
+            key = str(vars(modules[parent.rsplit(".", 2)[0]])["local_expert_indices"][int(key)])
+        renamed[path] = f"{renamed[parent]}{key}." if path else ""
+        for name, tensor in module._parameters.items():
+            is_tied_copy = path == "output_layer" and getattr(tensor, "shared_embedding", False)
+            place = Place(_EMBEDDING if is_tied_copy else renamed[path] + name, _cut(module, tensor))
+            places[f"{path}.{name}".lstrip(".")] = place
+    return places
+
+
+def _model_tensors(optimizer: Any) -> list[Tensor]:
+    """The inner optimizer holds master copies, or ranges of them. These are the model's own parameters."""
+    if hasattr(optimizer, "model_param_gbuf_map"):
+        return [tensor for buffer in optimizer.buffers for tensor in buffer.params]
+    if hasattr(optimizer, "float16_groups"):
+        return [tensor for group in optimizer.float16_groups + optimizer.fp32_from_fp32_groups for tensor in group]
+    return list(optimizer.get_parameters())
+
+
+def _new_optimizer(optimizer: Any, *_: Any, **__: Any) -> Watch:
+    yield None
+    if getattr(optimizer, "is_stub_optimizer", False):
+        return
+    tensors = _model_tensors(optimizer)
+    _optimizers.add(optimizer)
+    training.optimizers.add(optimizer.optimizer, lambda _: tensors)
+    if hasattr(optimizer, "model_param_gbuf_map"):
+        _distributed.update((tensor, weakref.ref(optimizer)) for tensor in tensors)
+
+
+def _members(optimizer: Any) -> list[Any]:
+    chained = getattr(optimizer, "chained_optimizers", None)
+    if chained is None:
+        return [optimizer] if optimizer in _optimizers else []
+    return [member for inner in chained for member in _members(inner)]
+
+
+def _step(optimizer: Any, *_: Any, **__: Any) -> Watch:
+    for member in _members(optimizer):
+        training.before_update(member.optimizer)
+    has_updated, norm, *_ = yield None
+    if norm:  # None or 0 if it does not clip.
+        training.gradients.clipped_from(norm)
+    training.after_update(skipped=not has_updated)
+
+
+def _scale_loss(optimizer: Any, *_: Any, **__: Any) -> Watch:
+    training.gradients.scale.set(float(optimizer.get_loss_scale()))
+    yield None
+
+
+def _backward(output: Tensor, grad_output: object) -> Watch:
+    """A stage that frees its outputs calls autograd's engine itself."""
+    training.before_backward([output], grad_output is None)
+    yield None
+    training.after_backward()
+
+
+def _refresh_master_weights() -> None:
+    for optimizer in _optimizers:
+        optimizer.reload_model_params()
+
+
+def _watch_optimizers() -> None:
+    module = sys.modules["megatron.core.optimizer"]
+    for kind in (module.Float16OptimizerWithFloat16Params, module.FP32Optimizer, module.DistributedOptimizer):
+        watch(kind, "__init__", _new_optimizer)
+    for kind in (module.optimizer.MixedPrecisionOptimizer, module.FP32Optimizer, module.ChainedOptimizer):
+        watch(kind, "step", _step, UPDATE)
+    watch(module.MegatronOptimizer, "scale_loss", _scale_loss)
+
+
+def install(_: ModuleType) -> None:
+    resolvers.append(_resolve)
+    markers.append(_places)
+    master_refreshers.append(_refresh_master_weights)
+    when_imported("megatron.core.optimizer", _watch_optimizers)
+    schedules = "megatron.core.pipeline_parallel.schedules"
+    when_imported(schedules, lambda: watch(sys.modules[schedules], "custom_backward", _backward, BACKWARD))
