@@ -29,9 +29,9 @@ int main(int argc, char** argv) {
     fmt::print("Skipped: `trl` is not on PATH. Install TRL in a virtual environment over this one.\n");
     return 0;
   }
-  const testing::Sandbox sandbox;
+  const gradgate::testing::Sandbox sandbox;
   sandbox.write("trl.yaml", scenario);
-  bench::measure(sandbox, {"python", testing::source_path("benchmarks/peers/trl_inputs.py")});
+  bench::measure(sandbox, {"python", gradgate::testing::source_path("benchmarks/peers/trl_inputs.py")});
   const auto warm = bench::measure(sandbox, {"gradgate", "run", "trl.yaml"});
   fmt::print("| start | CPU seconds | wall seconds |\n|---|---|---|\n| warm | {:.0f} | {:.0f} |\n", warm.cpu_seconds,
              warm.seconds);

@@ -8,7 +8,29 @@ import gc
 import io
 import os
 import sys
+import time
 from typing import NoReturn
+
+
+def _busy_gloo_threads() -> int:
+    count = 0
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/stat", "rb") as status:
+            count += b"(pt_gloo_runloop) R" in status.read()
+    return count
+
+
+def wait_for_gloo() -> None:
+    """Its threads need the GIL to free their last collective, and abort the process if Python has ended by then.
+
+    Destroying a group would wait for them, but the probe keeps groups alive.
+    """
+    quiet = 0
+    for _ in range(2000):
+        time.sleep(0.001)
+        quiet = 0 if _busy_gloo_threads() else quiet + 1
+        if quiet == 3:
+            return
 
 
 def leave(status: int) -> NoReturn:

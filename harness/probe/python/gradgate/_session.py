@@ -141,6 +141,8 @@ def _at_exit() -> None:
         from gradgate._exit import leave
 
         leave(0)
+    if trace.is_open:
+        import_module("gradgate._exit").wait_for_gloo()
 
 
 def _after_fork() -> None:
