@@ -62,7 +62,8 @@ class Checks:
         self._loaded = loaded
         self._path, self._finders = list(sys.path), list(sys.meta_path)
         self._import = sys.modules["builtins"].__import__
-        self._places = list(loaded.ledger.first_namespaces)
+        self._places: dict[str, list[Namespace]] = {}  # Those in sight, by their names.
+        self._watch(loaded.ledger.first_namespaces)
         self._changed: dict[tuple[Namespace, Any], Use] = {}
         self._patches = [(entry, patch) for entry in loaded.ledger.entries.values() for patch in entry.patches]
         self._random = random.getstate()
@@ -72,7 +73,18 @@ class Checks:
     def arrived(self, entries: list[Entry]) -> None:
         self._arrived.update(entries)
         for entry in entries:
-            self._places += entry.namespaces
+            self._watch(entry.namespaces)
+
+    def _watch(self, places: list[Namespace]) -> None:
+        for place in places:
+            self._places.setdefault(place.name, []).append(place)
+
+    def _places_in_reach(self, entries: list[Entry]) -> list[Namespace]:
+        """Looking through all of them at each import would take longer than a few steps do."""
+        needs = {need for entry in entries for need in entry.needs}
+        names = {"builtins", *(need.rpartition(".")[2] for need in needs)}.union(*(entry.names for entry in entries))
+        names.update(patch.place.name for entry in entries for patch in entry.patches)
+        return [place for name in names & self._places.keys() for place in self._places[name]]
 
     def objections(self, entries: list[Entry]) -> dict[str, str]:
         found = [*self._to_variables(entries), *self._to_origins(entries)]
@@ -128,19 +140,18 @@ class Checks:
                     yield entry.name, f"{entry.name} would find another {name}"
 
     def _to_changes(self, entries: list[Entry]) -> Iterator[Objection]:
-        for place in self._places:
+        for place in self._places_in_reach(entries):
             for change in place.changes():
                 earlier = self._changed.pop((place, change.key), None)
                 change.old = earlier.change.old if earlier else change.old
                 if change.old is not change.new and not _is_bookkeeping(change):
                     self._changed[place, change.key] = Use(change)
         uses = list(self._changed.values())
-        names = {name for use in uses for name in use.names}
         defaults = self._torchs_defaults()
         for entry in entries:
-            used = first_use(entry, uses, names)
+            used = first_use(entry, uses)
             if used is None and not entry.name.startswith("torch."):
-                used = first_use(entry, defaults, set(_USE_THE_DEFAULT_DTYPE))
+                used = first_use(entry, defaults)
             used = used or next((patch for patch in entry.patches if (patch.place, patch.key) in self._changed), None)
             if used is not None:
                 yield entry.name, f"{entry.name} uses {used}, which the program changes before it imports that"
@@ -162,7 +173,7 @@ class Checks:
             use = Use(patch) if affected else None
             for entry in affected:
                 is_rival = any(own.place is patch.place and own.key == patch.key for own in entry.patches)
-                if use is not None and (is_rival or first_use(entry, [use], use.names)):
+                if use is not None and (is_rival or first_use(entry, [use])):
                     yield entry.name, f"{entry.name} uses {patch}, which {patcher.name} changes"
 
 

@@ -43,6 +43,7 @@ class Entry:
     settings: dict[str, str | None]  # What the program was expected to have put in the environment by then.
     module: Any = ABSENT  # It stays so if the import failed.
     is_alias: bool = False  # Another module put it in `sys.modules`.
+    names: frozenset[str] = frozenset()  # All that occur in its code.
     draws: bool = False  # From `random`.
     code: CodeType | None = None
     needs: set[str] = field(default_factory=set)
@@ -58,6 +59,19 @@ class Entry:
 def _mapped_libraries() -> set[str]:
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         return {line[line.index("/") : -1] for line in maps if ".so" in line and "/" in line}
+
+
+def _names_in(module: CodeType) -> frozenset[str]:
+    names: set[str] = set()
+    codes = [module]
+    for code in codes:
+        names.update(code.co_names)
+        for constant in code.co_consts:
+            if type(constant) is CodeType:
+                codes.append(constant)
+            elif type(constant) is str and constant.isidentifier():
+                names.add(constant)
+    return frozenset(names)
 
 
 class _Arguments(list[str]):
@@ -254,6 +268,7 @@ class Ledger:
                 if change.is_patch:
                     by_name.get(definer(change.new) or "", outermost).patches.append(change)
         for entry in new:
+            entry.names = _names_in(entry.code) if entry.code else frozenset()
             if entry.module is not ABSENT and not entry.is_alias and not entry.name.startswith("gradgate."):
                 entry.namespaces = namespaces_of(entry.name, entry.module)
                 self._namespaces += entry.namespaces

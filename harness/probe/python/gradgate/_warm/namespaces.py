@@ -52,6 +52,11 @@ class Namespace:
     def is_registry(self) -> bool:
         return self.holder is not None and self.live is self._owner
 
+    @property
+    def name(self) -> str:
+        """By which code would reach it."""
+        return self.holder or self.module.rpartition(".")[2]
+
     def changes(self) -> list[Change]:
         """Since the last call."""
         live, saved = self.live, self._saved

@@ -75,7 +75,7 @@ class Reserve:
         """A module and the hidden ones that it imports, in the server's order."""
         found, waiting = {name}, [name]
         while waiting:
-            new = (self._hidden[waiting.pop()].needs & self._hidden.keys()) - found
+            new = {need for need in self._hidden[waiting.pop()].needs if need in self._hidden} - found
             waiting += new
             found |= new
         return [entry for name, entry in self._hidden.items() if name in found]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from types import CodeType
 
 from gradgate._warm.ledger import Entry
@@ -16,7 +16,6 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _has_any(code: CodeType, names: set[str]) -> bool:
-    """A quick look, which also counts what the import does not run."""
     found = not names.isdisjoint(code.co_names) or any(type(item) is str and item in names for item in code.co_consts)
     return found or any(_has_any(inner, names) for inner in _nested(code))
 
@@ -44,26 +43,26 @@ class Use:
     def __init__(self, change: Change) -> None:
         self.change = change
         place = change.place
-        self._owner = place.holder or place.module.rpartition(".")[2]
-        self.names: set[str] = {self._owner if place.is_registry else change.key}
+        self.names: set[str] = {place.name if place.is_registry else change.key}
         functions = functions_in(place) if place.holder is None else {}
         while callers := {name for name, code in functions.items() if _has_any(code, self.names)} - self.names:
             self.names |= callers
 
-    def is_among(self, names: set[str], entry: Entry) -> bool:
+    def is_among(self, names: Set[str], entry: Entry) -> bool:
         place = self.change.place
         if place.is_registry:
             package = place.module.partition(".")[0]
-            return self._owner in names and any(need.partition(".")[0] == package for need in entry.needs)
+            return place.name in names and any(need.partition(".")[0] == package for need in entry.needs)
         is_imported = place.holder is None and (place.module in entry.needs or place.module == "builtins")
-        return not self.names.isdisjoint(names) and (is_imported or self._owner in names)
+        return not self.names.isdisjoint(names) and (is_imported or place.name in names)
 
 
-def first_use(entry: Entry, uses: list[Use], all_names: set[str]) -> Change | None:
+def first_use(entry: Entry, uses: list[Use]) -> Change | None:
     for use in uses if entry.takes_all_of else ():
         if use.change.place.module in entry.takes_all_of and use.change.place.holder is None:
             return use.change
-    if entry.code is None or not uses or not _has_any(entry.code, all_names):
+    uses = [use for use in uses if use.is_among(entry.names, entry)]
+    if entry.code is None or not uses:
         return None
     names = _names_at_import(entry.code)
     return next((use.change for use in uses if use.is_among(names, entry)), None)
