@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from abc import ABCMeta
 from types import ModuleType
 from typing import Any
 
@@ -59,8 +60,11 @@ def install(_: ModuleType) -> None:
             stand_in(module, name, constant(None))
         for name in ("current_stream", "default_stream"):
             stand_in(module, name, constant(only))
-    rebind(torch.cuda, "Stream", Stream)
-    rebind(torch.cuda, "Event", Event)
+    for kind in (Stream, Event):
+        for base in getattr(torch.cuda, kind.__name__).__bases__:
+            if isinstance(base, ABCMeta):  # PyTorch 2.5's compiler insists on these.
+                base.register(kind)
+        rebind(torch.cuda, kind.__name__, kind)
     stand_in(torch.cuda, "stream", lambda stream: contextlib.nullcontext())
     stand_in(torch.cuda, "is_current_stream_capturing", constant(False))
     torch.Tensor.record_stream = constant(None)  # type: ignore[method-assign]

@@ -123,10 +123,12 @@ def install(_: ModuleType) -> None:
             setattr(module, name, make)
 
     tensor: Any = Tensor
-    for name in _METHODS.split():
-        setattr(tensor, name, _factory(getattr(tensor, name)))
-    tensor.to = _to(tensor.to, "Tensor.to")
-    tensor.cuda, tensor.pin_memory, tensor.type, tensor.is_cuda = _cuda, _pin_memory, _type, property(_is_cuda)
+    methods = {name: _factory(getattr(tensor, name)) for name in _METHODS.split()}
+    methods.update(to=_to(tensor.to, "Tensor.to"), cuda=_cuda, pin_memory=_pin_memory, type=_type)
+    for name, method in methods.items():
+        method.__module__, method.__qualname__ = "torch", f"Tensor.{name}"  # Where pickle looks for it.
+        setattr(tensor, name, method)
+    tensor.is_cuda = property(_is_cuda)
     torch.nn.Module.to = _to(torch.nn.Module.to, "Module.to")  # type: ignore[method-assign]
 
     for name in _TYPES.split():
