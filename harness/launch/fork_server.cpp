@@ -1,6 +1,8 @@
 #include "launch/fork_server.hpp"
 
 #include <fstream>
+#include <thread>
+#include <utility>
 
 #include "launch/process_tree.hpp"
 
@@ -10,6 +12,8 @@ namespace {
 /// Each costs a round of imports. A server stops learning first, since new imports are what it stumbles over.
 constexpr int most_restarts_while_learning = 2;
 constexpr int most_restarts = 4;
+
+constexpr double longest_pause_in_imports = 1.5;  // CPU seconds.
 
 }  // namespace
 
@@ -48,6 +52,7 @@ class ForkServer::Process {
 
   bool asked = false;
   bool has_served = false;
+  bool has_torch = false;
   std::size_t steps_sent = 0;
 
  private:
@@ -95,9 +100,34 @@ std::shared_ptr<ForkServer::Process> ForkServer::ready(const std::stop_token& st
       refuse(answer->at("reason").get<std::string>());
     } else {
       process->has_served = true;
+      process->has_torch = answer->value("has_torch", false);
     }
   }
   return nullptr;
+}
+
+/// A program that imports its libraries lazily shows them only by running. While its first copy does that, the server
+/// imports them too, and the other interpreters wait for it so as not to do the same once each.
+void ForkServer::follow_scout(const std::stop_token& stop) {
+  const auto scout = std::exchange(scout_, std::nullopt);
+  std::streamoff read = 0;
+  int pid = 0;
+  double cpu_at_last_note = 0;
+  for (int idle_looks = 0; scout && idle_looks < (pid > 0 ? 3 : 20) && ready(stop) == scout->origin;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    const std::streamoff before = read;
+    std::ifstream notes(scout->notes);
+    notes.seekg(read);
+    for (std::string line; std::getline(notes, line) && !notes.eof(); read = notes.tellg()) {
+      if (const Json note = Json::parse(line, nullptr, false); pid == 0 && note.contains("pid"))
+        pid = note["pid"].get<int>();
+      learn(scout->origin, line);
+    }
+    const auto status = process_status(pid);
+    idle_looks = status && (status->state == 'R' || status->state == 'D') ? 0 : idle_looks + 1;
+    if (status && read > before) cpu_at_last_note = status->cpu_seconds;
+    if (status && status->cpu_seconds > cpu_at_last_note + longest_pause_in_imports) return;
+  }
 }
 
 std::optional<ForkServer::Copy> ForkServer::fork(const Channel& stand_in, const std::stop_token& stop) {
@@ -105,8 +135,11 @@ std::optional<ForkServer::Copy> ForkServer::fork(const Channel& stand_in, const 
   while (!turn.try_lock_for(std::chrono::milliseconds(50))) {
     if (stop.stop_requested()) return std::nullopt;
   }
+  follow_scout(stop);
   auto process = ready(stop);
   auto copy = process ? process->fork(stand_in) : std::nullopt;
+  if (copy && !std::exchange(has_forked_, true) && !process->has_torch)
+    scout_ = {.origin = process, .notes = copy->notes};
   if (copy) copy->origin = std::move(process);
   return copy;
 }
@@ -121,6 +154,14 @@ void ForkServer::start_again(const std::shared_ptr<Process>& unfit, const Json& 
   if (++restarts_ > most_restarts) refusal_ = plan.at("reason").get<std::string>();
 }
 
+void ForkServer::learn(const std::shared_ptr<Process>& origin, const std::string& line) {
+  const Json note = Json::parse(line, nullptr, false);
+  const std::scoped_lock lock(mutex_);
+  if (note.contains("steps") && process_ == origin && restarts_ <= most_restarts_while_learning &&
+      learnt_.insert(line).second)
+    steps_.insert(steps_.end(), note["steps"].begin(), note["steps"].end());
+}
+
 std::optional<std::string> ForkServer::learn_from(const Copy& copy) {
   std::optional<std::string> reason;
   std::ifstream notes(copy.notes);
@@ -129,10 +170,8 @@ std::optional<std::string> ForkServer::learn_from(const Copy& copy) {
     if (note.contains("plan")) {
       start_again(copy.origin, note["plan"]);
       reason = note["plan"].at("reason").get<std::string>();
-    } else if (note.contains("steps")) {
-      const std::scoped_lock lock(mutex_);
-      if (process_ != copy.origin || restarts_ > most_restarts_while_learning || !learnt_.insert(line).second) continue;
-      steps_.insert(steps_.end(), note["steps"].begin(), note["steps"].end());
+    } else {
+      learn(copy.origin, line);
     }
   }
   fs::remove(copy.notes);

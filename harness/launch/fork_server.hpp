@@ -46,13 +46,17 @@ class ForkServer {
 
  private:
   std::shared_ptr<Process> ready(const std::stop_token& stop);
+  void follow_scout(const std::stop_token& stop);
+  void learn(const std::shared_ptr<Process>& origin, const std::string& line);
   void start_again(const std::shared_ptr<Process>& unfit, const Json& plan);
 
   Spawn command_;
   fs::path scratch_;
   double patience_;
   std::timed_mutex importing_;
-  std::mutex mutex_;  ///< For all that follows.
+  bool has_forked_ = false;
+  std::optional<Copy> scout_;  ///< The first copy of a server that found no PyTorch to import, until it is followed.
+  std::mutex mutex_;           ///< For all that follows.
   std::shared_ptr<Process> process_;
   Json steps_ = Json::array();
   Json left_out_ = Json::array();

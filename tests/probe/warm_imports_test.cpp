@@ -134,6 +134,15 @@ TEST_F(WarmImports, LazyImportsOfAConsoleScriptAreLearnt) {
   EXPECT_EQ(imports_of("late"), 1U);
 }
 
+TEST_F(WarmImports, RanksThatStartTogetherDoNotEachMakeALazyImport) {
+  box.write("train.py", std::string(lazy_training) + "main()\n");
+  const auto scenario =
+      box.write("s.yaml", "subject: {command: python train.py, probe: false}\ngrid: {world_size: [4]}\n");
+  const Gated gated(box, scenario, {"--jobs", "2"}, {{"PYTHONPATH", box.path() / "site-packages"}});
+  EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
+  EXPECT_EQ(imports_of("late"), 2U) << "by the first rank, and then by the server";
+}
+
 TEST_F(WarmImports, ALaunchersChildrenAreWarmAndStayItsChildren) {
   library("launcher", R"(import os, signal, subprocess, sys
 def start(*words): return subprocess.Popen([sys.executable, "child.py", *words], stdin=-1, stdout=-1, text=True)

@@ -38,6 +38,7 @@ class Access(NamedTuple):
 @dataclass(eq=False)
 class Entry:
     name: str
+    number: int
     step: int
     importer: Entry | None
     settings: dict[str, str | None]  # What the program was expected to have put in the environment by then.
@@ -133,7 +134,8 @@ class Ledger:
 
     def _add(self, name: str) -> Entry:
         importer = self._running[-1] if self._running else None
-        entry = self.entries[name] = Entry(name, self._step, importer, self.settings)
+        self.entries.pop(name, None)  # An import that failed may be tried again.
+        entry = self.entries[name] = Entry(name, next(self._clock), self._step, importer, self.settings)
         entry.needs.add(name.rpartition(".")[0])
         return entry
 

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from dataclasses import asdict
+from itertools import count
 from typing import Any
 
 from gradgate._imports import notify_imported
@@ -17,6 +18,7 @@ from gradgate._warm.namespaces import ABSENT, Namespace, attributes, definer
 from gradgate._warm.preload import Preloaded, set_variable
 from gradgate._warm.program import Import, Setting, Step
 
+_IMPORTS_BETWEEN_NOTES = 20  # So that the gate can tell a long import from a training.
 _START_AGAIN = 75  # The gate reads the reason in the notes, and never takes this for the program's own status.
 
 
@@ -34,6 +36,8 @@ class Reserve:
         self._checks = Checks(loaded)
         self._imports = _Imports()
         self._lock = threading.RLock()
+        self._count = count(1)
+        self._note({"pid": os.getpid()})
         self._hide()
         load = machinery._find_and_load
 
@@ -78,7 +82,7 @@ class Reserve:
             new = {need for need in self._hidden[waiting.pop()].needs if need in self._hidden} - found
             waiting += new
             found |= new
-        return [entry for name, entry in self._hidden.items() if name in found]
+        return sorted((self._hidden[name] for name in found), key=lambda entry: entry.number)
 
     def _hand_out(self, name: str) -> None:
         with self._lock:
@@ -119,6 +123,8 @@ class Reserve:
     def _begin_import(self) -> list[Step]:
         is_outermost = not self._imports.open
         self._imports.open.append([])
+        if next(self._count) % _IMPORTS_BETWEEN_NOTES == 0:
+            self._note({"pid": os.getpid()})
         return [Setting(*pair, False) for pair in self._checks.own_settings().items()] if is_outermost else []
 
     def _end_import(self, name: str, settings: list[Step]) -> None:

@@ -92,7 +92,9 @@ class _Server:
         try:
             self.loaded, steps = (self.loaded, []) if self.loaded else self._begin(plan)
             unfit = self.loaded.take([*steps, *map(step_from, plan["steps"])])
-            return {"plan": self.loaded.without(unfit)} if unfit else {"ready": True}
+            if unfit:
+                return {"plan": self.loaded.without(unfit)}
+            return {"ready": True, "has_torch": "torch" in sys.modules}
         except NeedsColdStartError as reason:
             return {"reason": str(reason)}
         except Exception as error:  # A cold process meets it again, as the program's own.
