@@ -15,7 +15,7 @@ from gradgate._probe import sketch
 
 def test_the_probes_own_failure_is_recorded_and_the_training_goes_on(probed, capfd):
     def training():
-        sketch.measure = lambda piece: 1 / 0
+        sketch._measured = lambda piece: 1 / 0
         train()
         print("finished", flush=True)
 
