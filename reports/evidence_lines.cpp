@@ -21,8 +21,13 @@ void add_divergence(const CellReport& cell, Lines& lines) {
   }
   for (const auto& [name, metric] : cell.metrics) {
     if (!failed(metric)) continue;
+    if (metric.status == Status::nonfinite && std::isfinite(metric.max_relative_error)) {
+      lines.push_back(fmt::format("{}: NaN or infinite; where it is finite, error {:.2g} at most", name,
+                                  metric.max_relative_error));
+      continue;
+    }
     const auto share =
-        std::isfinite(metric.threshold_used) ? ", " + share_text(metric.threshold_used) + " of" : ", beyond";
+        is_measurable(metric.threshold_used) ? ", " + share_text(metric.threshold_used) + " of" : ", beyond";
     lines.push_back(fmt::format("{}: error {:.2g}{} its threshold {:.2g} ({}){}", name, metric.max_relative_error,
                                 share, metric.threshold, name_of(metric.threshold_source),
                                 metric.worst_tensor ? ", worst in " + *metric.worst_tensor : ""));

@@ -158,8 +158,10 @@ const std::pair<const std::string, MetricReport>* worst_metric(const CellReport&
   return worst;
 }
 
+bool is_measurable(double threshold_used) { return threshold_used < 1e15; }
+
 std::string share_text(double threshold_used) {
-  if (!std::isfinite(threshold_used)) return "beyond";
+  if (!is_measurable(threshold_used)) return "beyond";
   if (threshold_used == 0) return "0%";
   if (threshold_used < 0.01) return "<1%";
   if (threshold_used <= 1) return fmt::format("{:.0f}%", 100 * threshold_used);

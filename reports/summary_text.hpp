@@ -35,6 +35,9 @@ const std::pair<const std::string, MetricReport>* worst_metric(const CellReport&
 
 /// "<1%", "37%", "2.5x", "90000x".
 std::string share_text(double threshold_used);
+
+/// False for the share that stands for a NaN, or for any error against a threshold of 0.
+bool is_measurable(double threshold_used);
 std::string seconds_text(double seconds);
 
 /// The lines that back a verdict up: where it diverged, where each rank stood, stacks, and the end of a log.

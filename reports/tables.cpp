@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "common/text.hpp"
@@ -54,7 +55,9 @@ Table cell_table(const Report& report, const Cells& cells) {
     row.push_back({outcome_text(*cell), standing_of(*cell, report.strict)});
     if (const auto* worst = worst_metric(*cell)) {
       row.push_back({worst->first});
-      row.push_back({fmt::format("{:.2g}", worst->second.max_relative_error)});
+      // The error is that of the finite steps alone.
+      const double error = worst->second.status == Status::nonfinite ? HUGE_VAL : worst->second.max_relative_error;
+      row.push_back({fmt::format("{:.2g}", error)});
       row.push_back({share_text(worst->second.threshold_used)});
     } else {
       row.insert(row.end(), 3, {"-"});

@@ -55,7 +55,9 @@ void excuse_training_metrics(const Alignment& alignment, const std::vector<std::
   for (const auto& name : differing) {
     MetricReport& report = judgement.metrics.at(name);
     const Quantity quantity = quantity_of(name);
-    const bool vital = quantity == Quantity::loss || quantity == Quantity::norm;
+    // A score of a few rows may be 0/0. Any other NaN is harmless only where the gradients vouch for the run.
+    const bool vital = quantity == Quantity::loss || quantity == Quantity::norm ||
+                       (quantity != Quantity::score && !judgement.metrics.contains(metric::gradients));
     if (alignment.series.at(name).stage != Stage::training || (vital && report.status == Status::nonfinite)) continue;
     // A few rows make a score twice another by chance, and a number of unknown kind may be a count.
     const bool telling = quantity != Quantity::unknown && (quantity != Quantity::score || report.steps.size() >= 4);

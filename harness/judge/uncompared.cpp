@@ -53,12 +53,27 @@ void warn_of_unread(const Evidence& evidence, Judgement& judgement) {
         }
       } else if (each.why == Why::unread && !judgement.metrics.contains(metric::gradients)) {
         judgement.warnings.push_back(
-            fmt::format("the {}'s log has `{}`{} and later, which was not read. Describe such lines with --pattern or "
-                        "`logs.pattern`",
+            fmt::format("the {}'s log has `{}`{} and later, which was not read. Describe such lines with "
+                        "`gradgate compare --pattern`, or `logs.pattern` in a scenario",
                         role, each.name, where));
       }
     }
   }
+}
+
+/// Gradients would show a NaN that matters. Without them, the log is all there is.
+void refuse_stray_nan(const Evidence& evidence, Judgement& judgement) {
+  const std::size_t line = evidence.candidate->log.stray_nan_line;
+  if (line == 0 || judgement.metrics.contains(metric::gradients)) return;
+  if (const std::size_t shared = evidence.reference().log.stray_nan_line; shared > 0) {
+    return judgement.warnings.push_back(
+        fmt::format("both logs have a NaN that is not compared: the reference's in line {}, the candidate's in line {}",
+                    shared, line));
+  }
+  judgement.obstacles.push_back(
+      {Pattern::unreadable, fmt::format("line {} of the candidate's log has a NaN that is not compared. Look at that "
+                                        "value before you trust the rest",
+                                        line)});
 }
 
 void list_passed_over(const Alignment& alignment, Judgement& judgement) {
@@ -100,6 +115,7 @@ void report_uncompared(const Alignment& alignment, const Evidence& evidence, con
   if (evidence.candidate->outcome.kind != Outcome::Kind::finished) return;
   warn_of_one_sided(alignment, criteria, judgement);
   warn_of_unread(evidence, judgement);
+  refuse_stray_nan(evidence, judgement);
   list_passed_over(alignment, judgement);
   refuse_results_alone(alignment, criteria, judgement);
 }

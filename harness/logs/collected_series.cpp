@@ -88,8 +88,8 @@ Column* Collector::choose(const std::string& metric) {
     if (names.size() < most_names_listed) names.push_back("`" + excerpt(each->name) + "`");
   }
   const auto problem = fmt::format(
-      "{0} could be any of {1}; choose with --metric {0}=NAME, or in a scenario with "
-      "`metrics: {{{0}: NAME}}`",
+      "{0} could be any of {1}; choose with `gradgate compare --metric {0}=NAME`, or in a scenario with "
+      "`logs: {{metrics: {{{0}: NAME}}}}`",
       metric, fmt::join(names, ", "));
   if (!lenient_ && (metric == metric::loss || metric == metric::grad_norm)) throw InputError(place_ + ": " + problem);
   log.warnings.push_back("not compared, since " + problem);

@@ -166,6 +166,12 @@ void Collector::cut_off(const std::string& where) {
   log.warnings.push_back(fmt::format("the log is cut off in its last record, at {}; it was read up to there", where));
 }
 
+bool Collector::has_nonfinite() const {
+  return std::ranges::any_of(columns_, [](const Column& each) {
+    return each.has_nonfinite && (each.matters() || each.own.quantity != Quantity::incidental);
+  });
+}
+
 bool Collector::has(std::string_view plain) const {
   return std::ranges::any_of(columns_,
                              [&](const Column& each) { return each.has_numbers && same_name(each.name, plain); });

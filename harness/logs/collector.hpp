@@ -70,6 +70,8 @@ class Collector {
 
   /// Whether any numbers came under a name, given as `plain_name` spells it.
   [[nodiscard]] bool has(std::string_view plain) const;
+  /// Whether any value that is more than incidental was NaN or infinite.
+  [[nodiscard]] bool has_nonfinite() const;
   [[nodiscard]] const LogOptions& options() const { return options_; }
 
   /// Throws InputError if the loss or the gradient norm is ambiguous.

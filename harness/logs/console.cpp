@@ -5,6 +5,7 @@
 
 #include "common/text.hpp"
 #include "logs/console_line.hpp"
+#include "logs/log_limits.hpp"
 #include "logs/readers.hpp"
 #include "logs/step_lines.hpp"
 #include "logs/trainer_lines.hpp"
@@ -26,8 +27,8 @@ std::optional<Place> counter_of(const Labelled& each) {
 
 std::optional<Place> batch_counter(std::span<const Labelled> values) {
   for (const Labelled& each : values) {
-    const std::string label = each.label.size() <= 9 ? lower(each.label) : "";
-    const bool counts = contains(" batch batch_idx minibatch it itr iters ", " " + label + " ") ||
+    const std::string label = each.label.size() <= 10 ? lower(each.label) : "";
+    const bool counts = contains(" batch batch_idx minibatch mini-batch it itr iters ", " " + label + " ") ||
                         (label == "s" && &each == values.data() && each.label.data()[1] == ':');
     if (const auto place = counts ? counter_of(each) : std::nullopt) return place;
   }
@@ -53,7 +54,7 @@ class ConsoleReader {
 
   Log read() {
     while (const auto raw = source_.next_line()) {
-      const auto plain = without_escapes(*raw, plain_);
+      const auto plain = with_plain_spaces(without_escapes(*raw, plain_), spaced_);
       const auto shown = without_bars(plain, barless_, bar_totals_);
       auto line = trim(shown);
       find_labelled(line, values_);
@@ -67,13 +68,32 @@ class ConsoleReader {
       const bool indented = shown.starts_with(' ') || shown.starts_with('\t');
       if (!indented) continues_ = false;
       if (values_.empty() && !indented && !line.empty()) unlabelled_.close_heading();
+      const bool has_nan = first_nan_line_ == 0 && has_telling_nan(line);
       if (!values_.empty() && values_.size() <= most_fields) read_line(line);
+      if (has_nan && has_begun()) first_nan_line_ = source_.line();
     }
     return finish();
   }
 
  private:
   Column& column(const Labelled& each) { return column_of(each, labelled_.collector); }
+
+  [[nodiscard]] bool has_begun() const {
+    return labelled_.loss_lines + unlabelled_.counted.loss_lines + unlabelled_.by_epoch.loss_lines > 0 ||
+           !trainer_.empty();
+  }
+
+  /// A rate or a time that is NaN tells nothing.
+  bool has_telling_nan(std::string_view line) {
+    if (line.size() > limit::matched_line_bytes) return false;
+    for (auto at = find_nan(line); at != std::string_view::npos; at = find_nan(line, at + 1)) {
+      const auto owner = std::ranges::find_if(values_, [&](const Labelled& each) {
+        return each.value.data() <= &line[at] && &line[at] < each.value.data() + each.value.size();
+      });
+      if (owner == values_.end() || column(*owner).own.quantity != Quantity::incidental) return true;
+    }
+    return false;
+  }
 
   void read_line(std::string_view line) {
     const auto step = std::ranges::find_if(values_, [&](const Labelled& each) {
@@ -189,14 +209,12 @@ class ConsoleReader {
   /// With `scores`, an accuracy that stands alone is taken too, though nothing says what it is of.
   void add_results(Phase phase, bool scores) {
     ResultNames result_name(phase);
-    const bool has_begun = labelled_.loss_lines + unlabelled_.counted.loss_lines + unlabelled_.by_epoch.loss_lines > 0;
     for (const Labelled& each : values_) {
       Column& own = column(each);
       std::string name = result_name(own);
       if (name.empty() && scores && own.own.quantity == Quantity::score) name = own.name;
       // Before the training, `val_foo 0.5` is more likely a setting.
-      if (name.empty() || (own.own.quantity == Quantity::unknown && !own.matters() && !has_begun && trainer_.empty()))
-        continue;
+      if (name.empty() || (own.own.quantity == Quantity::unknown && !own.matters() && !has_begun())) continue;
       // So is a whole number, as in `precision 16`.
       const bool whole = std::ranges::all_of(each.value, is_digit) && !is_loss_or_norm(own) && !each.quoted;
       const auto number = whole ? std::nullopt : number_of(each, own);
@@ -270,6 +288,11 @@ class ConsoleReader {
     unread_.report(Why::unread, log);
     batches_.report(Why::summary, log);
     in_bars_.report(log.series.contains(metric::loss) ? Why::summary : Why::unread, log);
+    const bool accounted =
+        best.collector.has_nonfinite() || std::ranges::any_of(log.passed_over, [](const PassedOver& each) {
+          return each.nonfinite && each.why != Why::incidental;
+        });
+    if (!accounted) log.stray_nan_line = first_nan_line_;
     return log;
   }
 
@@ -284,6 +307,7 @@ class ConsoleReader {
   Sightings in_bars_;
   Sightings batches_;  ///< Of an evaluation. Their size follows the layout.
   std::string plain_;
+  std::string spaced_;
   std::string barless_;
   std::string spelled_;
   std::vector<double> bar_totals_;
@@ -291,7 +315,8 @@ class ConsoleReader {
   std::vector<Field> step_fields_;
   std::optional<std::int64_t> epoch_;
   std::size_t own_loss_lines_ = 0;  ///< Labelled lines with a loss and no evaluation.
-  bool continues_ = false;          ///< The line is indented below a labelled one.
+  std::size_t first_nan_line_ = 0;
+  bool continues_ = false;  ///< The line is indented below a labelled one.
 };
 
 }  // namespace

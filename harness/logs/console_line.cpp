@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/replace.hpp>
+#include <utility>
 
 #include "common/text.hpp"
 #include "logs/number.hpp"
@@ -33,7 +35,42 @@ bool starts_like_number(std::string_view word) {
 
 /// Whether `gap` may stand between a label and its value.
 bool joins_label(std::string_view gap, bool in_table) {
-  return gap.find_first_not_of(in_table ? " :='\"[(\t|│" : " :='\"[(\t") == std::string_view::npos;
+  return gap.find_first_not_of(in_table ? " :：='\"[(\t|│" : " :：='\"[(\t") == std::string_view::npos;
+}
+
+/// `loss: tensor(1.5)` and `avg loss so far is 1.5` keep their label.
+bool is_filler(std::string_view word, std::string_view gap, std::string_view rest) {
+  if (!rest.starts_with('(')) return gap == " " && (word == "is" || word == "so" || word == "far");
+  return word == "tensor" || word == "tf.Tensor" || word == "array" || word.ends_with("Array") ||
+         word.starts_with("np.float");
+}
+
+/// How many bars on each side make the word a norm, as in `|g|` and `||grad||`.
+std::size_t norm_bars(std::string_view word, std::string_view gap, std::string_view rest) {
+  if (!gap.ends_with('|') || !rest.starts_with('|') || (word != "g" && !word.starts_with("grad"))) return 0;
+  return gap.ends_with("||") && rest.starts_with("||") ? 2 : 1;
+}
+
+/// Whether the value comes after the step, as in `loss at step 5: 1.5` and `loss (one batch) after epoch 2: 1.5`.
+bool defers_value(std::string_view word, std::string_view rest) {
+  if (!word.ends_with("loss") && !word.ends_with("Loss") && word != "norm") return false;
+  if (rest.starts_with(" (")) rest.remove_prefix(std::min(rest.find(')'), rest.size() - 1) + 1);
+  return rest.starts_with(" at ") || rest.starts_with(" after ");
+}
+
+/// Where the number ends, whose first word is `word` and ends at `at`.
+std::size_t end_of_number(std::string_view line, std::string_view word, std::size_t at) {
+  // Two ranks' lines may run together, as in `loss 1.5step 2`.
+  for (const std::string_view next : {"step", "Step", "iter", "rank", "epoch"}) {
+    if (!is_digit(word.back()) && word.ends_with(next)) at -= next.size();
+  }
+  // A comma between digits belongs to the number, as its decimal mark or between thousands.
+  while (at + 1 < line.size() && line[at] == ',' && is_digit(line[at + 1]) && std::ranges::all_of(word, is_digit)) {
+    const std::size_t group = ++at;
+    while (at < line.size() && in_console_word(line[at])) ++at;
+    word = line.substr(group, at - group);
+  }
+  return at;
 }
 
 }  // namespace
@@ -59,6 +96,13 @@ std::string_view without_escapes(std::string_view line, std::string& scratch) {
   return scratch;
 }
 
+std::string_view with_plain_spaces(std::string_view line, std::string& scratch) {
+  if (!contains(line, "\u00A0")) return line;
+  scratch = line;
+  boost::replace_all(scratch, "\u00A0", " ");
+  return scratch;
+}
+
 std::string_view without_bars(std::string_view line, std::string& scratch, std::vector<double>& totals) {
   if (line.find("%|") == std::string_view::npos) return line;
   scratch.clear();
@@ -80,40 +124,44 @@ void find_labelled(std::string_view line, std::vector<Labelled>& found) {
   found.clear();
   // A row of a name and its value, as Lightning prints the results of a test.
   const bool in_table = line.starts_with("│") || (line.starts_with('|') && std::ranges::count(line, '|') == 3);
-  std::string_view qualifier;
-  std::string_view label;
+  Labelled next;
+  Labelled deferred;
   for (std::size_t at = 0, last_end = 0; at < line.size(); last_end = at) {
     while (at < line.size() && !in_console_word(line[at])) ++at;
     const std::size_t start = at;
     while (at < line.size() && in_console_word(line[at])) ++at;
     if (start == at) return;
-    auto word = line.substr(start, at - start);
+    const auto word = line.substr(start, at - start);
     const auto gap = line.substr(last_end, start - last_end);
 
     if (!starts_like_number(word)) {
-      // `loss: tensor(1.5)` and `np.float64(1.5)` keep their label.
-      if (at < line.size() && line[at] == '(' && (word == "tensor" || word.starts_with("np.float"))) continue;
-      if (word == "is" && gap == " ") continue;
-      qualifier = gap == " " && !label.empty() && is_letter(label[0]) ? label : std::string_view();
-      label = word;
+      const auto rest = line.substr(at);
+      if (is_filler(word, gap, rest)) continue;
+      const std::size_t bars = norm_bars(word, gap, rest);
+      next.qualifier = gap == " " && !next.label.empty() && is_letter(next.label[0]) ? next.label : std::string_view();
+      next.label = line.substr(start - bars, word.size() + 2 * bars);
+      at += bars;
+      if (defers_value(word, rest)) deferred = next;
       continue;
     }
-    // Two ranks' lines may run together, as in `loss 1.5step 2`.
-    for (const std::string_view next : {"step", "Step", "iter", "rank", "epoch"}) {
-      if (!is_digit(word.back()) && word.ends_with(next)) at -= next.size();
-    }
-    // A comma between digits belongs to the number, as its decimal mark or between thousands.
-    while (at + 1 < line.size() && line[at] == ',' && is_digit(line[at + 1]) && std::ranges::all_of(word, is_digit)) {
-      const std::size_t group = ++at;
-      while (at < line.size() && in_console_word(line[at])) ++at;
-      word = line.substr(group, at - group);
-    }
-    if (!label.empty() && joins_label(gap, in_table)) {
+    at = end_of_number(line, word, at);
+    if (next.label.empty() && !found.empty()) next = std::exchange(deferred, {});
+    if (!next.label.empty() && joins_label(gap, in_table)) {
       const auto value = line.substr(start, at - start);
-      found.push_back({qualifier, label, value.substr(value[0] == '#' ? 1 : 0), gap.ends_with('\'')});
+      found.push_back({next.qualifier, next.label, value.substr(value[0] == '#' ? 1 : 0), gap.ends_with('\'')});
     }
-    qualifier = label = {};
+    next = {};
   }
+}
+
+std::size_t find_nan(std::string_view line, std::size_t from) {
+  const auto find = [&](std::size_t start) { return std::min(line.find("nan", start), line.find("NaN", start)); };
+  for (auto at = find(from); at != std::string_view::npos; at = find(at + 1)) {
+    const bool starts = at == 0 || line[at - 1] == '-' || !in_console_word(line[at - 1]);
+    const bool ends = at + 3 == line.size() || line[at + 3] == '.' || !in_console_word(line[at + 3]);
+    if (starts && ends) return at;
+  }
+  return std::string_view::npos;
 }
 
 }  // namespace gradgate::logs

@@ -21,6 +21,12 @@ struct Labelled {
 /// Finds the labelled values of a line, in order.
 void find_labelled(std::string_view line, std::vector<Labelled>& found);
 
+/// Where the next `nan` or `NaN` is that stands as a word; npos if there is none.
+std::size_t find_nan(std::string_view line, std::size_t from = 0);
+
+/// `line` with a space for each no-break space, which a log copied from a web page has; in `scratch` if it had any.
+std::string_view with_plain_spaces(std::string_view line, std::string& scratch);
+
 /// `line` without the progress bars in it, whose values lag behind their count; in `scratch` if it had any. Adds each
 /// bar's total to `totals`, up to a few different ones.
 std::string_view without_bars(std::string_view line, std::string& scratch, std::vector<double>& totals);

@@ -55,6 +55,7 @@ class JsonLogReader {
     if (const auto steps_run = field_named("global_step")) collector_.log.steps_run = steps_run;
     if (const auto planned = field_named("max_steps");
         planned && collector_.log.steps_run.value_or(*planned) < *planned) {
+      collector_.log.saved_early = true;
       collector_.log.notes.push_back(fmt::format("it was saved at step {} of {}", *collector_.log.steps_run, *planned));
     }
   }

@@ -59,7 +59,7 @@ Meaning guessed_meaning(std::string_view name, const std::string& plain) {
     return std::ranges::any_of(words, [&](const std::string& word) { return one_of(word, wanted); });
   };
   if (has({"config", "hparams", "args", "epoch", "scale", "scaler", "min", "max", "best", "final", "vs", "ppl", "time",
-           "weight", "coef", "test"}) ||
+           "weight", "coef", "test", "every", "interval", "freq"}) ||
       plain == "train_train_loss") {
     return {};
   }
@@ -79,8 +79,10 @@ Meaning guessed_meaning(std::string_view name, const std::string& plain) {
   if (plain == "trl" || plain == "tel") {
     return {Role::metric, plain == "trl" ? metric::loss : metric::eval_loss, Meaning::guessed + 1};
   }
-  if (one_of(plain, {"norm", "total_norm", "global_norm", "g_norm", "grads_norm", "grad_l2", "grad_l2_norm",
-                     "grad_norm_total", "l2_norm_grad_global", "train_norm", "train_total_norm"})) {
+  if (one_of(plain,
+             {"norm", "total_norm", "global_norm", "g_norm", "grads_norm", "grad_l2", "grad_l2_norm", "grad_norm_total",
+              "l2_norm_grad_global", "train_norm", "train_total_norm", "grad", "grdn", "gn"}) ||
+      (plain == "g" && name.starts_with('|'))) {
     return {Role::metric, metric::grad_norm, Meaning::guessed};
   }
   // Lightning and torchtitan name the rate after the optimizer.

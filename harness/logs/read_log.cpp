@@ -46,7 +46,10 @@ void refuse_binary(const TextSource& source, std::string_view head) {
   if (head.starts_with("\x1F\x8B")) refuse("compressed with gzip; unpack it first");
   if (head.starts_with("PK\x03\x04")) refuse("a zip archive or a workbook; unpack it, or save the sheet as CSV");
   if (head.starts_with("SQLite format")) refuse("a database, which must be given as a file");
-  if (head.substr(0, 4096).find('\0') != std::string_view::npos) refuse("neither text nor a TensorBoard event file");
+  if (const auto zero = head.substr(0, 4096).find('\0'); zero != std::string_view::npos) {
+    refuse(fmt::format("neither text nor a TensorBoard event file: byte {} is zero. If it is a log, remove such bytes",
+                       zero + 1));
+  }
 }
 
 /// A file that holds one metric's values and does not name them is called after it.
@@ -94,10 +97,6 @@ struct FolderLog {
   Log log;
 };
 
-bool saved_early(const Log& log) {
-  return std::ranges::any_of(log.notes, [](const std::string& note) { return note.starts_with("it was saved at"); });
-}
-
 /// The first kind of log in the folder that has a loss or a gradient norm.
 FolderLog search_folder(const fs::path& folder, const LogOptions& options, LogKind last_kind) {
   FolderLog best;
@@ -119,7 +118,7 @@ FolderLog search_folder(const fs::path& folder, const LogOptions& options, LogKi
     const bool one_value =
         std::ranges::all_of(log.series, [](const auto& entry) { return entry.second.points.size() < 2; });
     const bool summary = found.kind == LogKind::other_table && (one_value || log.counts_lines);
-    if (!has_training || summary || (found.kind == LogKind::checkpoint && saved_early(log))) {
+    if (!has_training || summary || (found.kind == LogKind::checkpoint && log.saved_early)) {
       const bool better = fallback.paths.empty() || (fallback.log.series.empty() && !log.series.empty() && !one_value);
       if (better && (!by_extension || !one_value)) fallback = {{found.path}, found.kind, std::move(log)};
       continue;

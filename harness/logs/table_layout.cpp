@@ -25,6 +25,11 @@ std::vector<std::string_view> first_lines(std::string_view head) {
 
 bool is_numeric_cell(std::string_view cell) { return parse_number(cell) || parse_comma_number(cell); }
 
+/// `00:10`, as in fastai's column of times.
+bool is_clock_cell(std::string_view cell) {
+  return contains(cell, ":") && cell.find_first_not_of("0123456789:") == std::string_view::npos;
+}
+
 bool has_content(std::string_view line) {
   return line.find_first_not_of(" \t,;|\"-:") != std::string_view::npos && !trim(line).starts_with('#');
 }
@@ -70,10 +75,12 @@ int header_score(const std::vector<std::string_view>& names, std::string_view ro
   split_cells(row, delimiter, cells);
   if (row.empty()) return steps > 0 && metrics > 0 && delimiter != ' ' ? 1 : 0;
   const auto numbers = static_cast<std::size_t>(std::ranges::count_if(cells, is_numeric_cell));
+  const auto clocks = static_cast<std::size_t>(std::ranges::count_if(cells, is_clock_cell));
   if (numbers == 0) return 0;
   // Any sentence splits at its spaces, so that takes more proof.
   if (delimiter == ' ' || names.size() == 1) {
-    return delimiter == ' ' && numbers == names.size() && numbers == cells.size() && metrics > 0 ? 1 + steps : 0;
+    const bool fits = numbers + clocks == names.size() && names.size() == cells.size();
+    return delimiter == ' ' && fits && metrics > 0 ? 1 + steps : 0;
   }
   if (steps + metrics == 0) return first && cells.size() == names.size() && numbers >= 2 ? 1 : 0;
   return 1 + steps + metrics;

@@ -60,7 +60,10 @@ struct Log {
   bool steps_inferred = false;            ///< Its counter is not called a step, and may count batches or rows.
   bool counts_epochs = false;             ///< Its steps are epochs.
   std::vector<PassedOver> passed_over;
-  std::string source;  ///< The path that it was read from.
+  std::size_t stray_nan_line =
+      0;                     ///< The first line with a NaN, if it is in no series and nothing that is passed over.
+  bool saved_early = false;  ///< It is of a checkpoint from before the last step.
+  std::string source;        ///< The path that it was read from.
 };
 
 /// The commonest distance between steps; 0 for fewer than two. An extra point at the first step does not count.

@@ -12,18 +12,20 @@ namespace {
 constexpr std::string_view resource_words =
     " time times timer timers timing runtime timestamp elapsed eta duration wall dt sec secs second seconds ms us"
     " minutes hours latency speed throughput tps wps ups ips fps sps mfu hfu flops flos tflops tflop gflops mem"
-    " memory vram ram gb gib mb mib bytes util utilization system perf power watts ";
+    " memory vram ram gb gib mb mib bytes util utilization system perf power pow watts ";
 constexpr std::string_view setting_words =
     " config hparams hp args max min std best clip eps epsilon threshold patience smoothing ";
-constexpr std::string_view last_setting_words = " scale scaler weight coef coeff factor lambda alpha beta decay type ";
+constexpr std::string_view last_setting_words =
+    " scale scaler weight coef coeff factor lambda alpha beta decay type every interval freq ";
 
 // These do only where no word names a result, as in `eval_samples` but not `mean_token_accuracy`.
 constexpr std::string_view count_words =
-    " n num number count counts total size len length seqlen samples sample examples rows tokens token toks tok words"
+    " n num number count counts total size len length seqlen samples sample examples rows tokens ntokens token toks "
+    "tok words"
     " images img imgs batch batches bs bsz wpb micro microbatch microbatches accum accumulation step steps iter iters"
     " iteration iterations it epoch epochs rank ranks world gpu gpus cpu device node pid id idx index seed data s"
     " rate per progress percent pct split ratio fraction frac every interval freq skipped params parameters replicas"
-    " gradients buffers saved version momentum wd correct ";
+    " gradients buffers saved version momentum mom wd correct cost epch smpl ";
 
 constexpr std::string_view loss_words = " loss losses nll ce xent mse mae rmse l1 l2 ";
 constexpr std::string_view measure_words = " ppl perplexity bpb bpc kl entropy psnr ssim lpips elbo mape reward ";

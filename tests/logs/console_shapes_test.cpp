@@ -104,6 +104,22 @@ const std::vector<Shape> shapes{
      "1=3.5 2=3 3=2.5 4=1.5"},
     {"batches", "Epoch 1, Batch 5/10, Loss: 2.5000\nEpoch 2, Batch 5/10, Loss: 1.5000\n", "5=2.5 15=1.5"},
     {"epochs", "Epoch [1/2], Loss: 2.5000\nEpoch [2/2], Loss: 1.5000\n", "1=2.5 2=1.5"},
+    {"Keras's guide to loops",
+     "Training loss (for one batch) at step 0: 2.5000\nTraining loss (for one batch) at step 200: 1.5000\n",
+     "0=2.5 200=1.5"},
+    {"a loss after its batch", "Loss after mini-batch   500: 2.5000\nLoss after mini-batch  1000: 1.5000\n",
+     "500=2.5 1000=1.5"},
+    {"a sentence", "Step 25, avg loss so far is 2.5000\nStep 50, avg loss so far is 1.5000\n", "25=2.5 50=1.5"},
+    {"LeRobot",
+     "step:200 smpl:2K ep:2 epch:0.1 loss:2.5000 grdn:3.1\nstep:400 smpl:3K ep:4 epch:0.2 loss:1.5000 grdn:3.2\n",
+     "200=2.5 400=1.5", "200=3.1 400=3.2"},
+    {"a norm between bars", "step 1 loss 2.5000 |g| 3.1\nstep 2 loss 1.5000 |g| 3.2\n", "1=2.5 2=1.5", "1=3.1 2=3.2"},
+    {"JAX's arrays",
+     "step 1 loss Array(2.5000, dtype=float32) ||grad|| = Array(3.1, dtype=float32)\n"
+     "step 2 loss Array(1.5000, dtype=float32) ||grad|| = Array(3.2, dtype=float32)\n",
+     "1=2.5 2=1.5", "1=3.1 2=3.2"},
+    {"no-break spaces", "step\u00A01\u00A0loss\u00A02.5000\nstep 2 loss 1.5000\n", "1=2.5 2=1.5"},
+    {"full-width colons", "step：1，loss：2.5000\nstep：2，loss：1.5000\n", "1=2.5 2=1.5"},
     {"srun's rank before a bare loss", "0: loss 3.5000\n0: loss 2.5000\n0: loss 1.5000\n", "1=3.5 2=2.5 3=1.5"},
 };
 
@@ -174,6 +190,14 @@ TEST(ConsoleShapes, WhatLooksLikeALossOrANormAndIsNotReadIsReported) {
   }
   EXPECT_THAT(unread(read_text(" 10%|█ | 1/10 [00:01<00:04, loss=2.5]\r 20%|█ | 2/10 [00:01<00:04, loss=2.4]\n")),
               ElementsAre("loss@1"));
+}
+
+TEST(ConsoleShapes, FastaisTableHasAColumnOfTimes) {
+  const Log log = read_text(
+      "epoch  train_loss  valid_loss  time\n0      2.5000      2.6000      00:10\n"
+      "1      1.5000      1.6000      00:11\n");
+  EXPECT_EQ(shown(log), "1=2.5 2=1.5");
+  EXPECT_EQ(shown(log, "eval_loss"), "1=2.6 2=1.6");
 }
 
 TEST(ConsoleShapes, ANormOfSomethingElseIsNotTheGradients) {

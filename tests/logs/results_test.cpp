@@ -47,9 +47,24 @@ TEST(Results, AValidationMetricUnderAnyNameIsJudged) {
   }
 }
 
+TEST(Results, ANanInTheCandidatesLogDoesNotPassWhereverItStands) {
+  const auto log = [](const std::string& more, const char* value) {
+    return fmt::format("step 1 loss 2.51234{}\nstep 2 loss 2.25432{}\n", fmt::format(fmt::runtime(more), "0.5"),
+                       fmt::format(fmt::runtime(more), value));
+  };
+  for (const char* more : {" ({})", " tot_loss[loss={}]", " foo {}", "\n梯度 {}", "\n[0.25, {}]"}) {
+    EXPECT_EQ(judged({log(more, "0.4"), log(more, "0.4")}).verdict, Verdict::pass) << more;
+    EXPECT_NE(judged({log(more, "0.4"), log(more, "nan")}).verdict, Verdict::pass) << more;
+  }
+  for (const char* harmless : {" mfu {}", " (+{}z)", " number of {} iterations: 0", "\nsaved to ba{}a.pt"}) {
+    EXPECT_EQ(judged({log(harmless, "0.4"), log(harmless, "nan")}).verdict, Verdict::pass) << harmless;
+  }
+  EXPECT_EQ(judged({steps, "fill = nan\n" + steps}).verdict, Verdict::pass);
+}
+
 TEST(Results, TimesRatesMemoryAndCountsAreListedAndNotCompared) {
   for (const char* name : {"eval_runtime", "eval_samples_per_second", "val_loss_time", "peak_mem_gb", "micro_batches",
-                           "val_batches", "tokens_per_sec", "loss_scale", "mfu"}) {
+                           "val_batches", "tokens_per_sec", "loss_scale", "mfu", "val_loss_every"}) {
     const Judgement judgement = judged({with(name, {1.5, 2.5, 3.5, 4.5}), with(name, {3, 5, 7, 9})});
     EXPECT_EQ(judgement.verdict, Verdict::pass) << name;
     EXPECT_THAT(judgement.warnings, IsEmpty()) << name;

@@ -58,6 +58,24 @@ TEST_F(ScenarioLogs, APattern) {
   EXPECT_THAT(output, HasSubstr("not a regular expression"));
 }
 
+TEST_F(ScenarioLogs, PastTheLimitOfALogItsPatternAndItsNamesSayWhatIsKept) {
+  // So much follows the line that it is not in the end of the log, which is always kept.
+  const auto buried = [](const std::string& line) {
+    return fmt::format(R"sh(filler() {{ [ $RANK != 0 ] || yes "$(printf %9999s)" | head -c $1; }}
+filler 34M; echo; echo "{}"; filler 100K)sh",
+                       line);
+  };
+  const std::string pattern = R"(  logs: {pattern: '<(?P<step>\d+)> (?P<loss>\S+)'})";
+  EXPECT_EQ(verdicts(buried("<1> $loss"), pattern, true), "pass mismatch") << output;
+  EXPECT_EQ(verdicts(buried("update 1 nll $loss"), "  logs: {metrics: {loss: nll}}", true), "pass mismatch") << output;
+}
+
+TEST_F(ScenarioLogs, AnEvaluationOnTheConsoleJoinsAKnownLog) {
+  const std::string script = R"([ $RANK = 0 ] || exit 0; printf 'step,loss\n1,3.5\n2,3.25\n' > "$1/metrics.csv"
+echo "{'eval_loss': $loss}")";
+  EXPECT_EQ(verdicts(script, "", true), "pass mismatch") << output;
+}
+
 TEST_F(ScenarioLogs, StoredReferencesWithStepsSmoothingAndABand) {
   const std::string script = R"(for step in 1 2 3 4; do echo "step $step loss $loss"; done)";
   sandbox.write("a.csv", "step,loss\n0,2.5100\n1,2.4900\n2,2.5100\n3,2.4900\n");
