@@ -62,6 +62,18 @@ int shrink_cell(const Recalled& recalled, const ReproOptions& options) {
   return 1;
 }
 
+/// A cell that failed only against a baseline would pass without it.
+void use_baseline(const Recalled& recalled, ReproOptions& options) {
+  if (!recalled.baseline) return;
+  if (options.shrink)
+    throw InputError("this cell failed against a baseline, which has no smaller cell; leave out --shrink");
+  if (options.gate.baseline.empty()) options.gate.baseline = *recalled.baseline;
+  if (fs::exists(options.gate.baseline)) return;
+  throw InputError(
+      fmt::format("this cell failed against a baseline{}; name that file with --baseline",
+                  options.gate.baseline.empty() ? "" : ", and there is no " + options.gate.baseline.string()));
+}
+
 int reproduce(ReproOptions& options) {
   const Report report = read_report(options.report);
   const fs::path folder =
@@ -75,6 +87,7 @@ int reproduce(ReproOptions& options) {
   options.gate.overrides = recalled.overrides;
   fmt::print(stderr, "Reproducing {}\n", printable(recalled.cell.id));
   for (const auto& difference : recalled.differences) fmt::print(stderr, "  {}\n", printable(difference));
+  use_baseline(recalled, options);
   if (options.shrink) return shrink_cell(recalled, options);
 
   options.gate.debugger = chosen_debugger(options, recalled.cell);
@@ -90,6 +103,8 @@ Action define_repro(CLI::App& app) {
   app.add_option("CELL", options->cell, "Its id, or K=V,… (default: the first cell that failed)");
   add_gate_options(app, options->gate);
   app.add_option("--root", options->root, "The checkout to run in (default: the current one)")->type_name("DIR");
+  app.add_option("--baseline", options->gate.baseline, "The baseline that the cell failed against, if it has moved")
+      ->type_name("FILE");
   auto* shrink = app.add_flag("--shrink", options->shrink, "Find the smallest cell that fails the same way");
   app.add_option("-o,--output", options->output, "Where --shrink writes it")
       ->type_name("FILE")

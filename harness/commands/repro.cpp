@@ -65,6 +65,10 @@ Recalled recall(const Report& report, const std::string& choice, const fs::path&
     recalled.differences.emplace_back("the report's checkout had uncommitted changes");
   if (checkout && !checkout->changes.empty())
     recalled.differences.emplace_back("this checkout has uncommitted changes");
+  if (reported.baseline == BaselineState::changed) {
+    const fs::path named = reported.diagnosis.value_or(Diagnosis{}).words["baseline"];
+    recalled.baseline = checkout && !named.empty() && !fs::exists(named) ? checkout->root / named : named;
+  }
   std::string text = source->text;
   Overrides original{report.set, report.thresholds, report.keys};
   restore_secrets(text, original, path);

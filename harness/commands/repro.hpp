@@ -13,6 +13,7 @@ struct Recalled {
   Scenario scenario;
   Cell cell;
   Overrides overrides;                   ///< Those that give `scenario` from its text.
+  std::optional<fs::path> baseline;      ///< If the cell failed only against one. Empty if the report does not name it.
   std::vector<std::string> differences;  ///< Between the report's run and this checkout and machine.
 };
 

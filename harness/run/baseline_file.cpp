@@ -115,6 +115,7 @@ void Baseline::compare(CellReport& cell) const {
   if (known == cells_.end()) return;
 
   judge_against_baseline(known->second, cell);
+  if (cell.diagnosis) cell.diagnosis->words["baseline"] = name_;  // For `repro`.
   cell.explanation = explanation_of(cell);
 }
 

@@ -27,6 +27,10 @@ TEST_F(History, ABaselineCatchesWhatIsWrongOnOneDeviceToo) {
   EXPECT_EQ(gate({"run", "toy.yaml"}, changed), 0) << output;
   EXPECT_EQ(gate({"run", "toy.yaml", "--baseline", "a.json"}, changed), 1) << output;
   EXPECT_THAT(last_cell()["explanation"], HasSubstr("`loss` has changed by +6.5% at step 1"));
+  EXPECT_EQ(gate({"repro", "gradgate-out"}, changed), 1) << output;
+  fs::rename(sandbox.path() / "a.json", sandbox.path() / "moved.json");
+  EXPECT_EQ(gate({"repro", "gradgate-out"}, changed), 2) << output;
+  EXPECT_EQ(gate({"repro", "gradgate-out", "--baseline", "moved.json"}, changed), 1) << output;
   ASSERT_EQ(gate({"baseline", "gradgate-out", "-o", "a.json"}), 0) << output;
   EXPECT_EQ(gate({"run", "toy.yaml", "--baseline", "a.json"}, changed), 0) << output;
 }
@@ -44,6 +48,9 @@ TEST_F(History, ABaselineOfVersionOneReportsNewAndMissingCellsAndOtherHardware) 
   EXPECT_THAT(warnings, HasSubstr("was Z80"));
 
   EXPECT_EQ(run({"--baseline", "old.json", "--only", "world_size=2"}), 2) << output;
+  sandbox.write("other.yaml", "subject: {command: 'python toy.py healthy 12'}\ngrid: {world_size: [2]}");
+  EXPECT_EQ(run({"other.yaml", "--baseline", "old.json"}), 2) << output;
+  EXPECT_THAT(output, HasSubstr("none of the cells of other"));
   EXPECT_EQ(run({"--baseline", "toy.yaml"}), 2) << output;
   EXPECT_EQ(gate({"baseline", "gradgate-out", "-o", "toy.yaml"}), 2) << output;
 }

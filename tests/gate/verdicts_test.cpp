@@ -35,6 +35,17 @@ TEST_F(ToyGate, ACommandThatLogsNothingDoesNotPass) {
   EXPECT_EQ(last_cell()["pattern"], "no_training");
 }
 
+TEST_F(ToyGate, AReferenceThatDiesEndsItsCandidatesAndNamesARemedy) {
+  sandbox.write("toy.yaml", R"(
+subject: {command: [sh, -c, "test {world_size} = 1 && python -c 'import absent'; test {world_size} != 1 && sleep 300"]}
+grid: {world_size: [2, 3]}
+stall_timeout: 200
+)");
+  EXPECT_EQ(run({"--jobs", "4"}), 3) << output;
+  EXPECT_THAT(last_cell()["explanation"], HasSubstr("No module named 'absent'. Install that module"));
+  EXPECT_LT(report()["seconds"], 200) << "the candidates ran until they stalled";
+}
+
 TEST_F(ToyGate, NanOnBothSidesDoesNotPass) {
   scenario("nan");
   EXPECT_EQ(run(), 3) << output;
