@@ -1,0 +1,1 @@
+gradgate_test(compatibility gradgate_model gradgate_trace gradgate_reports)
