@@ -55,6 +55,41 @@ TEST_F(Findings, TwoCausesAreTwoFindings) {
   EXPECT_EQ(causes().size(), 2U);
 }
 
+TEST_F(Findings, AProductOfTwoAxesIsOneCause) {
+  add_cell(1, 1, "model", 1);
+  add_cell(2, 1, "model", 2);
+  add_cell(1, 3, "model", 3);
+  add_cell(2, 3, "model", 6);
+  const auto findings = causes();
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_THAT(findings[0].explanation, HasSubstr("is (world_size·accumulation) ×"));
+}
+
+TEST_F(Findings, OnePatternInOtherTensorsIsAnotherCause) {
+  for (const char* name : {"norm.weight", "up.weight"}) {
+    candidate = made_up_run(3);
+    candidate.trace.steps[1].gradients.erase(name);
+    report.cells.push_back(verdict());
+    report.cells.back().scenario = "grid";
+  }
+  EXPECT_EQ(causes().size(), 2U);
+}
+
+TEST_F(Comparison, TheGradientsLeadThoughAnEvaluationDiffersBeforeThem) {
+  for (auto* run : {&reference, &nudged, &candidate})
+    run->trace.ranks[0].scalars["eval_loss"][1] = run == &candidate ? 3 : 2;
+  scale_gradients(3, 2, 4);
+  const auto cell = verdict();
+  EXPECT_EQ(cell.pattern, Pattern::gradients_scaled);
+  EXPECT_THAT(cell.explanation, HasSubstr("Apart from that, `eval_loss` differs from step 1"));
+}
+
+TEST_F(Comparison, AnyGradientThatIsNotReducedIsNamed) {
+  for (auto& [name, tensor] : candidate.trace.steps[1].parameters) tensor.differing_ranks = {0, 1};
+  candidate.trace.steps[1].gradients["up.weight"].differing_ranks = {0, 1};
+  EXPECT_THAT(verdict().explanation, HasSubstr("gradients of `up.weight` differ too"));
+}
+
 TEST_F(Comparison, OtherInitialWeightsAreNamedAsSuch) {
   candidate.trace.steps[0].parameters["up.weight"] = random_tensor(99, 1);
   const auto cell = verdict();

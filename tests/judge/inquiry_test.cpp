@@ -1,0 +1,174 @@
+#include "runs.hpp"
+
+namespace gradgate::testing {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using Kind = Look::Kind;
+
+/// Lets the judge ask for looks. A look's candidate is healthy unless a test gives it another.
+class Looks : public Comparison {
+ protected:
+  Looks() {
+    criteria.can_rerun = true;
+    criteria.params = params;
+  }
+
+  CellReport decided() {
+    later[Kind::as_written] = candidate;
+    for (auto& [kind, run] : later) run.trace.ranks[0].facts.update(facts);
+    for (auto* run : {&reference, &healthy}) run->trace.ranks[0].facts.update(facts);
+    const auto calibration = calibrate(reference, nudged);
+    asked.clear();
+    Inquiry inquiry(criteria, [&](const Look& look) {
+      asked.push_back(look);
+      return Evidence{{&reference}, later.contains(look.kind) ? &later[look.kind] : &healthy, &calibration.value()};
+    });
+    return report_cell(decide(inquiry), criteria);
+  }
+
+  [[nodiscard]] bool was_asked(Kind kind) const { return std::ranges::count(asked, kind, &Look::kind) > 0; }
+
+  /// Moves one tensor's gradient at step 2.
+  void disturb(double size) { add(candidate.trace.steps[2].gradients["up.weight"], random_tensor(77, size), 1); }
+
+  void draw(std::int64_t step, const std::vector<std::string>& rows) {
+    candidate.trace.ranks[0].steps[step].rows = rows;
+    candidate.trace.steps[step].samples.clear();
+    for (const auto& row : rows) ++candidate.trace.steps[step].samples[row];
+    disturb_all(step);
+  }
+
+  void disturb_all(std::int64_t step) {
+    for (auto& [name, tensor] : candidate.trace.steps[step].gradients)
+      add(tensor, random_tensor(step + name.size(), 1), 1);
+  }
+
+  Json facts{{"device", "cpu"}, {"versions", {{"python", "3.12"}}}, {"pinned", {"weights", "samples", "noise"}}};
+  gradgate::Run healthy = made_up_run(4);
+  std::map<Kind, gradgate::Run> later;
+  std::vector<Look> asked;
+};
+
+TEST_F(Looks, AHealthyCellCostsOne) {
+  EXPECT_EQ(decided().verdict, Verdict::pass);
+  EXPECT_EQ(asked.size(), 1U);
+}
+
+TEST_F(Looks, ASmallDifferenceThatRepeatsAndGoesWithOtherWeightsIsRoundOff) {
+  disturb(0.01);
+  later[Kind::candidate_repeated] = candidate;
+  const CellReport cell = decided();
+  EXPECT_EQ(cell.verdict, Verdict::pass);
+  EXPECT_THAT(cell.warnings, Contains(HasSubstr("flipped a sign")));
+  ASSERT_TRUE(cell.confirmation);
+  EXPECT_EQ(cell.confirmation->first_verdict, Verdict::mismatch);
+  EXPECT_GT(std::ranges::find(asked, Kind::perturbed, &Look::kind)->steering.nudge.size, 0);
+}
+
+TEST_F(Looks, ADifferenceThatStaysWithOtherWeightsIsABug) {
+  disturb(0.01);
+  later[Kind::perturbed] = candidate;
+  const CellReport cell = decided();
+  EXPECT_EQ(cell.verdict, Verdict::mismatch);
+  EXPECT_EQ(cell.confirmation.value().second_verdict, Verdict::mismatch);
+}
+
+TEST_F(Looks, RoundOffExcusesNoLargeDifference) {
+  disturb(581);
+  later[Kind::candidate_repeated] = candidate;
+  EXPECT_EQ(decided().verdict, Verdict::mismatch);
+}
+
+TEST_F(Looks, ADifferenceThatDoesNotRepeatIsARace) {
+  disturb(0.01);
+  const CellReport cell = decided();
+  EXPECT_EQ(cell.verdict, Verdict::mismatch);
+  EXPECT_EQ(cell.pattern, Pattern::race);
+
+  facts["device"] = "cuda:0";
+  EXPECT_EQ(decided().verdict, Verdict::pass) << "a GPU's round-off need not repeat";
+  disturb(581);
+  EXPECT_EQ(decided().pattern, Pattern::race);
+}
+
+TEST_F(Looks, AScaledGradientNeedsNoFurtherLook) {
+  scale_gradients(2, 1, 4);
+  EXPECT_EQ(decided().pattern, Pattern::gradients_scaled);
+  EXPECT_EQ(asked.size(), 1U);
+}
+
+TEST_F(Looks, OtherRowsArePinnedUnlessTheUserRequiresThem) {
+  for (int step = 1; step <= 4; ++step) draw(step, {fmt::format("x{}", step), fmt::format("y{}", step)});
+  const CellReport cell = decided();
+  EXPECT_EQ(cell.verdict, Verdict::pass);
+  EXPECT_THAT(asked.back().steering.pins, ElementsAre(Pin::samples, Pin::noise));
+  EXPECT_THAT(cell.explanation, HasSubstr("Left out: the order of the rows"));
+
+  criteria.require = {"samples"};
+  EXPECT_EQ(decided().pattern, Pattern::samples);
+  criteria.require.clear();
+  criteria.pin.automatic = false;
+  EXPECT_EQ(decided().pattern, Pattern::samples);
+  EXPECT_FALSE(was_asked(Kind::pinned));
+}
+
+TEST_F(Looks, APinThatTheProbeDidNotMakeProvesNothing) {
+  draw(1, {"x", "y"});
+  later[Kind::pinned] = candidate;
+  facts["pinned"] = Json::array();
+  const CellReport cell = decided();
+  EXPECT_EQ(cell.verdict, Verdict::inconclusive);
+  EXPECT_EQ(cell.pattern, Pattern::unpinnable);
+}
+
+TEST_F(Looks, ReplicasThatPartLeadThoughTheRowsDiffer) {
+  draw(1, {"x", "y"});
+  candidate.trace.steps[2].parameters["up.weight"].differing_ranks = {0, 1};
+  EXPECT_EQ(decided().pattern, Pattern::replicas);
+  EXPECT_EQ(asked.size(), 1U);
+}
+
+TEST_F(Looks, AStoredControlKeepsItsVerdict) {
+  draw(1, {"x", "y"});
+  criteria.expectation = {.verdicts = {Verdict::mismatch}, .metric = "samples"};
+  EXPECT_TRUE(decided().as_expected);
+  EXPECT_EQ(asked.size(), 1U);
+
+  criteria.expectation.metric.reset();
+  const CellReport cell = decided();
+  EXPECT_TRUE(cell.as_expected);
+  EXPECT_THAT(cell.warnings, Contains(HasSubstr("with those pinned it passes")));
+}
+
+TEST_F(Looks, AStepOfOneMicroBatchIsNamedAsSuch) {
+  criteria.params["accumulation"] = 2;
+  draw(1, {"a1"});
+  candidate.trace.ranks[0].steps[1].passes = {1};
+  EXPECT_THAT(decided().explanation, HasSubstr("steps on every micro-batch"));
+  candidate.trace.ranks[0].steps[1].passes = {0, 0};
+  EXPECT_THAT(decided().explanation, HasSubstr("whether the script takes its batch size for each rank"));
+}
+
+TEST_F(Looks, ALayoutThatNeverTookEffectDoesNotPass) {
+  for (auto& [number, step] : candidate.trace.ranks[0].steps) step.passes = {2};
+  EXPECT_EQ(decided().pattern, Pattern::layout_ignored);
+
+  criteria.params = {{"world_size", 2}, {"zero", 1}};
+  criteria.data_parallel = 2;
+  reference.trace.ranks[0].facts["bytes"] = candidate.trace.ranks[0].facts["bytes"] = {{"optimizer", 800}};
+  EXPECT_THAT(decided().explanation, HasSubstr("`zero` is 1 and every rank holds all of the optimizer's state"));
+  candidate.trace.ranks[0].facts["bytes"]["optimizer"] = 400;
+  EXPECT_EQ(decided().verdict, Verdict::pass);
+}
+
+TEST_F(Looks, SamplesThatAreOffAreNotAskedToRepeat) {
+  nudged.trace.steps[1].samples = {{"other", 1}};
+  criteria.thresholds["samples"].kind = Threshold::Kind::off;
+  const CellReport cell = decided();
+  EXPECT_EQ(cell.verdict, Verdict::pass);
+  EXPECT_THAT(cell.explanation, HasSubstr("Left out: `samples`, which is off"));
+}
+
+}  // namespace gradgate::testing
