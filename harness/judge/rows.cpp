@@ -78,7 +78,9 @@ class RowFaults {
     const bool meant = groups_are_meant();
     const double share = repeats(candidate_, meant);
     const auto rows = candidate_.rows(step, meant);
-    const bool as_reference = compare_samples(reference_.rows(step), rows).wrong() == 0;
+    // With a batch of fixed size, ranks that all read shard 0 have the reference's rows, and were meant to have more.
+    const bool as_reference =
+        (meant || !criteria_.fixed_batch) && compare_samples(reference_.rows(step), rows).wrong() == 0;
     if (share < 0.25 || as_reference || repeats(reference_, true) > (meant ? share / 4 : 0.9)) return std::nullopt;
     return fault(step, {Clue::ranks_share_rows},
                  {{"distinct", rows.size()}, {"candidate_rows", candidate_.size(step, meant)}});

@@ -19,7 +19,7 @@ std::vector<std::string> blocks_of(const std::string& page, const std::string& l
 TEST(Docs, TheExamplesOfYourTrainingRun) {
   const std::string page = read_file(source_path("docs/your-training.md"));
   const Sandbox sandbox;
-  sandbox.write("train.py", blocks_of(page, "python").at(0));
+  fs::copy_file(source_path("scenarios/example/train.py"), sandbox.path() / "train.py");
   sandbox.write("gate.yaml", blocks_of(page, "yaml").at(0));
   std::vector<std::size_t> cells;
   for (const auto& command : blocks_of(page, "sh")) {
@@ -28,6 +28,20 @@ TEST(Docs, TheExamplesOfYourTrainingRun) {
     cells.push_back(sandbox.json("gradgate-out/report.json").at("cells").size());
   }
   EXPECT_THAT(cells, ::testing::ElementsAre(4, 3));
+}
+
+TEST(Docs, TheReadmeShowsTheExampleAndWhatItGives) {
+  const std::string page = read_file(source_path("README.md"));
+  const std::string script = read_file(source_path("scenarios/example/train.py"));
+  EXPECT_THAT(script, ::testing::HasSubstr(blocks_of(page, "python").at(0)));
+
+  const Sandbox sandbox;
+  const auto finished = sandbox.run({"gradgate", "check", "--", "python", source_path("scenarios/example/train.py"),
+                                     "--batch", "{micro_batch}", "--accum", "{accumulation}", "--forget-to-divide"});
+  EXPECT_EQ(finished.status, 1);
+  for (const auto& line : split(blocks_of(page, "text").at(0), '\n')) {
+    EXPECT_THAT(finished.output, ::testing::HasSubstr(line));
+  }
 }
 
 }  // namespace gradgate::testing
