@@ -173,6 +173,96 @@ std::string_view wording_of(Clue clue) {
              "long run; a bug in the split shows at once. Compare fewer steps, smooth them, or give several references "
              "as a band";
 
+    case Clue::starts_anew:
+      return "after the resume at step {resume_at} the training has its initial weights again, so it loaded no "
+             "checkpoint. If it must be told to, give it the arguments under `subject.resume`";
+    case Clue::older_checkpoint:
+      return "after the resume at step {resume_at} the training has the weights of step {earlier}. Look at which "
+             "checkpoint it picks, and at when the weights are copied for it";
+    case Clue::weights_lost:
+      return "the resume does not give back the weights of step {resume_at}, in {tensors}. Look at what the checkpoint "
+             "holds, and at keys that loading passes over";
+    case Clue::buffers_lost:
+      return "the resume after step {resume_at} puts buffers or averaged weights back to their first values: "
+             "{tensors}. Save and load them with the weights";
+    case Clue::buffers_not_restored:
+      return "the resume after step {resume_at} does not give back buffers or averaged weights: {tensors}. Save and "
+             "load them with the weights";
+    case Clue::optimizer_lost:
+      return "the resume after step {resume_at} loses the optimizer's state: {optimizer} goes on without its moments. "
+             "Save and load the optimizer with the weights";
+    case Clue::count_lost:
+      return "the resume after step {resume_at} changes the optimizer's state: {optimizer}'s step count is {count}, "
+             "and was {kept_count}";
+    case Clue::update_after_resume:
+      return "the gradients of step {step}, the first after the resume, are right, but the update of {tensors} is "
+             "wrong. Look at the optimizer's state: how it is saved, and how it is matched to the weights and their "
+             "shards";
+    case Clue::loss_scale_lost:
+      return "after the resume at step {resume_at}, the loss scale of step {step} is {scale:g} where the reference has "
+             "{reference_scale:g}. Save and load the scaler's state";
+    case Clue::schedule_starts_over:
+      return ": the schedule starts over at the resume after step {resume_at}. Save and load the scheduler's state";
+    case Clue::schedule_lost:
+      return ", and agreed until the resume after step {resume_at}. Look at whether the checkpoint keeps the place in "
+             "the schedule";
+    case Clue::rows_of_other_step:
+      return "after the resume at step {resume_at}, step {step} trains on the rows that are due at step {earlier}";
+    case Clue::rows_shifted:
+      return "after the resume at step {resume_at}, {missed} of the {rows} rows of step {step} are those of a step "
+             "next to it";
+    case Clue::rows_unlike:
+      return "after the resume at step {resume_at}, step {step} misses {missed} of its {rows} rows";
+    case Clue::place_lost:
+      return ". The place in the data is lost: look at how many batches the checkpoint counts, and how many are "
+             "skipped";
+    case Clue::epoch_lost:
+      return ". That is the same place in another epoch, so the epoch's order is lost: look at whether the sampler "
+             "learns the epoch again";
+    case Clue::order_lost:
+      return ". The epoch's order is lost: look at whether the sampler's seed, epoch and generator are restored";
+    case Clue::size_after_resume:
+      return ". That is after the resume at step {resume_at}: look at the batch size of the second start, and at where "
+             "it takes up the epoch";
+    case Clue::only_when_resumed:
+      return ". The same layout passes when it is not interrupted, so the resume is the cause";
+    case Clue::buffers_part:
+      return "ranks {first_rank} and {second_rank} hold different values of the buffer `{first}` {since}, and nothing "
+             "broadcasts it. Reduce it over the ranks when it is updated";
+    case Clue::buffers_differ:
+      return "{kind} `{first}` differs from the reference's {since}, by {percent:.3g}% of how far that has moved";
+    case Clue::look_at_average:
+      return ". Update the average once a step and after the optimizer, with a decay that does not depend on the "
+             "layout";
+    case Clue::look_at_buffer:
+      return ". Look at how often it is updated in a step, and at how it is reduced over ranks and micro-batches";
+    case Clue::buffer_stands_still:
+      return ". In the candidate it never moves: look at whether its update runs, and on which copy";
+    case Clue::nothing_saved:
+      return "the run saved nothing that matches `{file}`, and the reference did";
+    case Clue::saved_unreadable:
+      return "the saved `{file}` cannot be read, and the reference's can: {message}";
+    case Clue::saved_lacks:
+      return "the saved `{file}` lacks {tensors}. Look at what the state dict leaves out, and at whether every rank's "
+             "part is gathered";
+    case Clue::saved_empty:
+      return "the saved `{file}` has empty placeholders for {tensors}. Gather sharded weights before saving them, as "
+             "ZeRO-3 needs";
+    case Clue::saved_in_part:
+      return "the saved `{file}` has only a part of {tensors}: {saved_elements:.0f} of the {elements:.0f} elements of "
+             "`{first}`, as when one rank saves its own shard. Gather the whole tensors first";
+    case Clue::saved_other_values:
+      return "the saved `{file}` has other values than were trained, in {tensors}. Look for a stale copy of the "
+             "weights, and for shards that are joined in the wrong order";
+    case Clue::saved_stale:
+      return "the saved `{file}` is stale: it has the weights of step {earlier}, and the training ended at step "
+             "{step}. Save after the last update, from the model that was trained";
+    case Clue::saved_initial:
+      return "the saved `{file}` is stale: it has the initial weights. Save the model that was trained, and not a copy "
+             "from before it was wrapped";
+    case Clue::reference_saves_alike:
+      return ". The reference's file fails in the same way";
+
     case Clue::nonfinite_tensor:
       return "NaN or infinity first appears at step {step}, on rank {rank}, in the {part} of {tensors}, where the "
              "reference is finite";

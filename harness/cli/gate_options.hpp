@@ -35,6 +35,10 @@ inline void add_gate_options(CLI::App& app, GateOptions& options) {
       "--neutralize", [&options] { options.overrides.keys.emplace_back("subject.neutralize=true"); },
       "Turn dropout off, and freeze batch norm's statistics");
   add_key_flag(app, "--device", "subject.device", options, "NAME", "auto, cpu, cuda or as-written");
+  add_key_flag(app, "--resume-at", "params.resume_at", options, "STEP", "End each cell there, and start it again");
+  add_key_flag(app, "--resume-world-size", "params.resume_world_size", options, "N", "The ranks of that second start");
+  add_key_flag(app, "--resume-args", "subject.resume.args", options, "WORDS", "What its command gets more");
+  add_key_flag(app, "--saved", "subject.saved", options, "PATH", "What must hold the trained weights, under {out}");
   app.add_flag("--cold", options.runner.cold, "Start every run anew, with no warm processes");
 }
 

@@ -51,8 +51,8 @@ Diagnosis explain_nonfinite(const Judgement& judgement, const Trace& candidate) 
 
 Diagnosis match_pattern(const Symptoms& symptoms, const Divergence& first) {
   if (const Diagnosis* proof = symptoms.judgement.leading_proof()) return in_context(symptoms, *proof);
-  for (const auto pattern :
-       {proven_pattern, input_pattern, weights_pattern, gradient_pattern, update_pattern, scalar_pattern}) {
+  for (const auto pattern : {resume_pattern, buffers_pattern, proven_pattern, input_pattern, weights_pattern,
+                             gradient_pattern, update_pattern, scalar_pattern}) {
     if (auto diagnosis = pattern(symptoms)) return *std::move(diagnosis);
   }
   const char* metric = symptoms.bad(metric::gradients) ? metric::gradients : first.metric.c_str();
@@ -88,7 +88,11 @@ std::optional<Diagnosis> explain(const Judgement& judgement, const Evidence& evi
   }
   if (judgement.verdict == Verdict::mismatch && judgement.first_divergence) {
     const Divergence& first = *judgement.first_divergence;
-    Diagnosis diagnosis = match_pattern({judgement, reference, evidence.candidate->trace, params, first.step}, first);
+    Json layout = params;
+    if (evidence.look.kind == Look::Kind::uninterrupted) layout.erase("resume_at");
+    Diagnosis diagnosis = match_pattern({judgement, reference, evidence.candidate->trace, layout, first.step}, first);
+    if (judgement.passes_uninterrupted && diagnosis.pattern != Pattern::resume)
+      diagnosis.clues.push_back(Clue::only_when_resumed);
     if (diagnosis.ratio) diagnosis.ratio_names = ratio_names(*diagnosis.ratio, params);
     add_earlier_difference(judgement, diagnosis);
     return diagnosis;

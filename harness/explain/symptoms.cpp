@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "judge/resume.hpp"
+
 namespace gradgate {
 namespace {
 
@@ -34,7 +36,10 @@ double Symptoms::threshold(const char* metric, std::int64_t at) const {
   return entry_at(judgement, metric, at, &MetricReport::thresholds);
 }
 
-bool Symptoms::at_resume() const { return step > 1 && params.value("resume_at", Json()) == step - 1; }
+bool Symptoms::at_resume() const {
+  if (const Start* start = resume_before(candidate, reference, step)) return start->first_step == step;
+  return step > 1 && params.value("resume_at", Json()) == step - 1;  // The built-in trainer resumes within one trace.
+}
 
 Diagnosis Symptoms::diagnose(Pattern pattern, std::vector<Clue> clues, std::optional<double> ratio) const {
   return {.pattern = pattern,

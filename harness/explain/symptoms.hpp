@@ -41,6 +41,8 @@ struct Symptoms {
 Diagnosis in_context(const Symptoms& symptoms, Diagnosis proof);
 
 /// Each pattern gives nothing where it does not fit.
+std::optional<Diagnosis> resume_pattern(const Symptoms& symptoms);
+std::optional<Diagnosis> buffers_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> proven_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> input_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> weights_pattern(const Symptoms& symptoms);

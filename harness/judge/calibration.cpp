@@ -54,6 +54,10 @@ void calibrate_tensors(const Trace& reference, const Trace& nudged, Calibration&
       const double moved = tensor.sketch.minus(tensor_of(other.gradients, name).sketch).norm();
       calibration.gradients[name].set(number, moved / std::max(tensor.norm, least_tensor_share * norm));
     }
+    for (const auto& [name, tensor] : step.buffers) {
+      if (const auto found = other.buffers.find(name); found != other.buffers.end())
+        calibration.buffers[name].set(number, tensor.sketch.minus(found->second.sketch).norm());
+    }
     const Tensors changes = parameter_changes(reference, number);
     const Tensors other_changes = parameter_changes(nudged, number);
     for (const auto& [name, change] : changes) {

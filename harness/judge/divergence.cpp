@@ -27,12 +27,14 @@ std::vector<Divergence> divergences(const Judgement& judgement) {
 bool is_only_logged(const Divergence& at, const Judgement& judgement) {
   if (at.metric == metric::loss) return judgement.agrees_through(metric::gradients, at.step);
   const auto definition = metric::define(at.metric);
-  return definition.order == metric::Definition{}.order && at.metric != step_count_metric && at.metric != mode_metric;
+  return definition.order == metric::Definition{}.order && at.metric != step_count_metric && at.metric != mode_metric &&
+         at.metric != resume_metric;
 }
 
 std::optional<Divergence> most_basic(const std::vector<Divergence>& all, const Judgement& judgement) {
   const auto first = std::ranges::min_element(all, {}, [&](const Divergence& at) {
-    const bool cause = at.metric == mode_metric || (at.step == 0 && at.metric == metric::replicas);
+    const bool cause =
+        at.metric == mode_metric || at.metric == resume_metric || (at.step == 0 && at.metric == metric::replicas);
     return std::tuple(is_only_logged(at, judgement), at.step, cause ? -1 : metric::define(at.metric).order);
   });
   return first == all.end() ? std::nullopt : std::optional(*first);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "judge/expectation.hpp"
+#include "judge/resume.hpp"
 
 namespace gradgate {
 
@@ -16,6 +17,7 @@ Sighting Inquiry::take(const Look& look) {
     criteria.split = false;
     criteria.world_size = criteria.data_parallel = 0;
   }
+  if (look.kind == Look::Kind::reference_repeated || look.kind == Look::Kind::uninterrupted) criteria.resume_at = 0;
   Judgement judgement = judge(evidence, criteria);
   return sightings_.emplace_back(std::move(evidence), std::move(judgement));
 }
@@ -23,7 +25,7 @@ Sighting Inquiry::take(const Look& look) {
 Sighting decide(Inquiry& inquiry, const Pins& likely) {
   Sighting seen = pin_what_differs(inquiry, likely);
   if (!inquiry.criteria().can_rerun || is_caught_control(inquiry.criteria().expectation, seen.judgement)) return seen;
-  return confirm(inquiry, std::move(seen));
+  return look_past_resume(inquiry, confirm(inquiry, std::move(seen)));
 }
 
 }  // namespace gradgate

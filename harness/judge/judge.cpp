@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "common/text.hpp"
+#include "judge/buffers.hpp"
 #include "judge/calibration.hpp"
 #include "judge/coverage.hpp"
 #include "judge/defaults.hpp"
@@ -19,7 +20,9 @@
 #include "judge/placement.hpp"
 #include "judge/replicas.hpp"
 #include "judge/results.hpp"
+#include "judge/resume.hpp"
 #include "judge/rows.hpp"
+#include "judge/saved.hpp"
 #include "judge/scalars.hpp"
 #include "judge/tally.hpp"
 #include "judge/tensor_math.hpp"
@@ -75,6 +78,8 @@ void compare_traces(const Evidence& evidence, const Criteria& criteria, std::int
   judge_tensors(evidence, criteria, steps, judgement);
   if (!criteria.is_off(metric::samples)) judge_samples(evidence, criteria, steps, judgement);
   judge_noise(evidence, steps, judgement);
+  judge_buffers(evidence, criteria, steps, judgement);
+  check_step_count(evidence, judgement);
 }
 
 /// Whether the candidate is one multiple of the reference, at every step at which the gradients agree.
@@ -231,6 +236,7 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
   if (auto trouble = device_trouble(evidence)) return ends(Verdict::inconclusive, std::move(trouble));
   if (auto trouble = reference_trouble(evidence, criteria)) return ends(Verdict::inconclusive, std::move(trouble));
   if (auto trouble = recording_trouble(candidate, "candidate")) return ends(Verdict::inconclusive, std::move(trouble));
+  if (auto trouble = resume_trouble(evidence, criteria)) return ends(Verdict::inconclusive, std::move(trouble));
   const bool finished = candidate.outcome.kind == Outcome::Kind::finished;
   if (auto trouble = group_trouble(candidate.trace, criteria); trouble && finished) {
     return ends(Verdict::inconclusive, std::move(trouble));
@@ -241,6 +247,7 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
   compare_traces(evidence, criteria, last_step, judgement);
   if (!criteria.is_off(metric::replicas)) judge_replicas(evidence, judgement);
   judge_scalars(evidence, criteria, last_step, judgement);
+  judge_resumes(evidence, judgement);
   excuse_bookkeeping(evidence, criteria, judgement);
   excuse_other_evaluation(evidence, criteria, judgement);
   if (!finished) {
@@ -249,6 +256,7 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
     judgement.first_divergence = find_first_divergence(judgement);
     return ends(candidate.outcome.hung() ? Verdict::hang : Verdict::crash, std::nullopt);
   }
+  judge_saved(evidence, criteria, judgement);
   check_coverage(evidence, criteria, judgement);
   check_layout(evidence, criteria, judgement);
   describe_coverage(evidence, criteria, judgement);

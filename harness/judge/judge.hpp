@@ -27,7 +27,8 @@ struct Judgement {
   std::optional<std::int64_t> first_missing_step;               ///< Where one run ends before the other.
   std::string missing_steps;                                    ///< The same in words.
   std::vector<Obstacle> obstacles;                              ///< The first one explains an inconclusive verdict.
-  std::vector<Diagnosis> proofs;  ///< Faults that need no threshold, and so come with their cause.
+  std::vector<Diagnosis> proofs;      ///< Faults that need no threshold, and so come with their cause.
+  bool passes_uninterrupted = false;  ///< The same layout was run without its resume, and passed.
   Coverage coverage;
   std::optional<Confirmation> confirmation;
   std::vector<std::string> warnings;
@@ -51,6 +52,9 @@ inline constexpr const char* step_count_metric = "steps";
 
 /// The same when one model trains in evaluation mode.
 inline constexpr const char* mode_metric = "mode";
+
+/// The same when it is what a checkpoint gave back that differs.
+inline constexpr const char* resume_metric = "resume";
 
 /// The verdict of one look. `decide` in judge/inquiry.hpp says whether it stands.
 Judgement judge(const Evidence& evidence, const Criteria& criteria);

@@ -35,6 +35,10 @@ std::set<std::string> required_metrics(const Evidence& evidence, const Criteria&
 
 std::string why_not_compared(const std::string& name, const Evidence& evidence, const Criteria& criteria) {
   if (criteria.is_off(name)) return fmt::format("`{}` is required, but its threshold is off. Choose one", name);
+  if (name == metric::buffers)
+    return "`buffers` is required, but the runs have no buffer or averaged model that moves and can be compared";
+  if (name == metric::saved)
+    return "`saved` is required, but no saved weights were found in both runs. Name them under `subject.saved`";
   if (name == metric::gradients || name == metric::parameters || name == metric::samples) {
     if (name == metric::gradients && evidence.reference().trace.has_gradients() &&
         evidence.candidate->trace.has_gradients()) {
@@ -116,7 +120,7 @@ std::optional<Obstacle> reference_trouble(const Evidence& evidence, const Criter
 }
 
 std::optional<Obstacle> group_trouble(const Trace& candidate, const Criteria& criteria) {
-  if (candidate.ranks.empty()) return std::nullopt;
+  if (candidate.ranks.empty() || !candidate.starts.empty()) return std::nullopt;  // Each start is checked by itself.
   const int expected = criteria.world_size > 0 ? criteria.world_size : candidate.ranks.front().world_size;
   for (const auto& rank : candidate.ranks) {
     const Json joined = rank.facts.value("group_size", Json(rank.world_size));

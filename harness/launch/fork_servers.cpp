@@ -17,10 +17,10 @@ constexpr int most_attempts = 3;
 /// A server that could serve this run alone would only add to its start.
 bool is_of_one_run(const Json& request, const Job& job) {
   const auto names_the_run = [&](const std::string& text) {
-    return contains(text, job.folder.root.string()) || contains(text, std::to_string(job.port));
+    return contains(text, job.folder.run().string()) || contains(text, std::to_string(job.port));
   };
   const auto variables = request.at("key").back().items();
-  return contains(dump_json({request.at("command"), request.at("cwd")}), job.folder.root.string()) ||
+  return contains(dump_json({request.at("command"), request.at("cwd")}), job.folder.run().string()) ||
          std::any_of(variables.begin(), variables.end(), [&](const auto& variable) {
            const auto value = variable.value().template get<std::string>();
            return value != environment_variable(variable.key().c_str()) && names_the_run(value);

@@ -28,8 +28,10 @@ struct Debugger {
 /// The folder of one run.
 struct RunFolder {
   fs::path root;
+  fs::path first_phase;  ///< For a later phase, the folder of the first, whose `out` it shares.
 
-  [[nodiscard]] fs::path out() const { return root / "out"; }
+  [[nodiscard]] const fs::path& run() const { return first_phase.empty() ? root : first_phase; }
+  [[nodiscard]] fs::path out() const { return run() / "out"; }
   [[nodiscard]] fs::path trace() const { return root / "trace"; }
   [[nodiscard]] fs::path logs() const { return root / "logs"; }
 

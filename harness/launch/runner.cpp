@@ -164,7 +164,9 @@ Launched Runner::run(const RunRequest& request) {
   try {
     const Port port;
     job.port = port.number;
-    job.invocation = instantiate(request.spec, {job.folder.out(), request.shared, std::to_string(port.number)});
+    job.invocation =
+        instantiate(request.spec, {job.folder.out(), request.shared, std::to_string(port.number)}, request.phase);
+    job.invocation.probe.out = job.folder.out();
     job.invocation.probe.steering = request.steering;
     if (job.invocation.probe.device == Device::automatic) job.invocation.probe.device = request.fallback;
     if (request.setup) job.invocation = setup_of(std::move(job.invocation));

@@ -28,6 +28,7 @@ struct RunRequest {
   bool setup = false;                   ///< Run the subject's `setup` command, and not its training.
   Device fallback = Device::automatic;  ///< What `device: auto` has come to mean.
   std::function<bool()> abandoned;      ///< If given, it is asked often; once it says so, the run ends as interrupted.
+  std::size_t phase = 0;
 };
 
 struct Launched {

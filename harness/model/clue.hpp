@@ -68,6 +68,39 @@
   EACH(eval_loss_scaled) \
   EACH(own_metric_scaled) \
   EACH(drifts) \
+  EACH(starts_anew) \
+  EACH(older_checkpoint) \
+  EACH(weights_lost) \
+  EACH(buffers_lost) \
+  EACH(buffers_not_restored) \
+  EACH(optimizer_lost) \
+  EACH(count_lost) \
+  EACH(update_after_resume) \
+  EACH(loss_scale_lost) \
+  EACH(schedule_starts_over) \
+  EACH(schedule_lost) \
+  EACH(rows_of_other_step) \
+  EACH(rows_shifted) \
+  EACH(rows_unlike) \
+  EACH(place_lost) \
+  EACH(epoch_lost) \
+  EACH(order_lost) \
+  EACH(size_after_resume) \
+  EACH(only_when_resumed) \
+  EACH(buffers_part) \
+  EACH(buffers_differ) \
+  EACH(look_at_average) \
+  EACH(look_at_buffer) \
+  EACH(buffer_stands_still) \
+  EACH(nothing_saved) \
+  EACH(saved_unreadable) \
+  EACH(saved_lacks) \
+  EACH(saved_empty) \
+  EACH(saved_in_part) \
+  EACH(saved_other_values) \
+  EACH(saved_stale) \
+  EACH(saved_initial) \
+  EACH(reference_saves_alike) \
   EACH(nonfinite_tensor) \
   EACH(nonfinite_number) \
   EACH(parted_before) \

@@ -12,6 +12,7 @@ struct Look {
     perturbed,           ///< Both sides start from slightly changed weights.
     candidate_repeated,  ///< The candidate runs once more, the same in every way.
     reference_repeated,  ///< A second run of the reference takes the candidate's place.
+    uninterrupted,       ///< The candidate runs without its resume.
   };
 
   Kind kind = Kind::as_written;
@@ -20,8 +21,8 @@ struct Look {
   bool operator==(const Look&) const = default;
 };
 
-inline constexpr auto look_names =
-    std::to_array<std::string_view>({"as_written", "pinned", "perturbed", "candidate_repeated", "reference_repeated"});
+inline constexpr auto look_names = std::to_array<std::string_view>(
+    {"as_written", "pinned", "perturbed", "candidate_repeated", "reference_repeated", "uninterrupted"});
 constexpr const auto& names_of(Look::Kind) { return look_names; }
 
 }  // namespace gradgate

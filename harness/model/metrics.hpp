@@ -17,6 +17,8 @@ inline constexpr const char* gradients = "gradients";
 inline constexpr const char* parameters = "parameters";
 inline constexpr const char* replicas = "replicas";
 inline constexpr const char* samples = "samples";
+inline constexpr const char* buffers = "buffers";
+inline constexpr const char* saved = "saved";
 
 enum class Form : std::uint8_t {
   number,   ///< One a step, which a log can hold.
@@ -44,6 +46,8 @@ inline constexpr std::array table{
     Definition{.name = parameters, .form = Form::tensors, .order = 6, .defaults = {1e-8, 1e-2, 2e-1, 4e-1}},
     Definition{.name = replicas, .form = Form::count, .exact = true, .order = 5, .defaults = {}},
     Definition{.name = samples, .form = Form::count, .exact = true, .order = 0, .defaults = {}},
+    Definition{.name = buffers, .form = Form::tensors, .order = 6, .defaults = {1e-10, 1e-5, 2e-3, 1e-2}},
+    Definition{.name = saved, .form = Form::count, .exact = true, .defaults = {}},
 };
 
 inline constexpr auto names = [] {

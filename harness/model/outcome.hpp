@@ -63,6 +63,7 @@ struct Outcome {
   std::vector<ProcessEnd> processes;
   std::map<int, std::string> stacks;  ///< By rank.
   DeviceUse devices;
+  std::int64_t first_step = 1;  ///< Of the phase that these processes ran.
 
   [[nodiscard]] bool hung() const { return kind == Kind::timeout || kind == Kind::stall || kind == Kind::slow_exit; }
 };

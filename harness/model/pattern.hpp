@@ -7,6 +7,7 @@
 #define GRADGATE_PATTERNS(EACH) \
   EACH(baseline) \
   EACH(batch_norm) \
+  EACH(buffers) \
   EACH(collective_mismatch) \
   EACH(control_passed) \
   EACH(crash) \
@@ -32,6 +33,7 @@
   EACH(no_training) \
   EACH(noise) \
   EACH(nonfinite) \
+  EACH(not_resumed) \
   EACH(nothing_compared) \
   EACH(one_step) \
   EACH(own_metric) \
@@ -43,6 +45,7 @@
   EACH(replicas) \
   EACH(resume) \
   EACH(samples) \
+  EACH(saved) \
   EACH(schedule) \
   EACH(slow_exit) \
   EACH(some_tensors) \

@@ -5,7 +5,8 @@
 namespace gradgate {
 
 Tensors& Step::tensors(TensorKind kind) {
-  constexpr std::array members{&Step::gradients, &Step::parameters, &Step::own_parameters};
+  constexpr std::array members{&Step::gradients, &Step::parameters, &Step::own_parameters, &Step::final_parameters,
+                               &Step::buffers};
   static_assert(members.size() == tensor_kind_names.size());
   return this->*members[static_cast<std::size_t>(kind)];
 }

@@ -9,6 +9,7 @@
 
 #include "common/json.hpp"
 #include "model/log.hpp"
+#include "model/saved.hpp"
 #include "model/sketch.hpp"
 #include "model/vocabulary.hpp"
 
@@ -28,14 +29,17 @@ struct Tensor {
 
 using Tensors = std::map<std::string, Tensor>;
 
-enum class TensorKind : std::uint8_t { gradient, parameter, own_parameter };
-inline constexpr std::array<std::string_view, 3> tensor_kind_names{"gradient", "parameter", "own_parameter"};
+enum class TensorKind : std::uint8_t { gradient, parameter, own_parameter, final_parameter, buffer };
+inline constexpr std::array<std::string_view, 5> tensor_kind_names{"gradient", "parameter", "own_parameter",
+                                                                   "final_parameter", "buffer"};
 constexpr const auto& names_of(TensorKind) { return tensor_kind_names; }
 
 struct Step {
   Tensors gradients;
   Tensors parameters;
   Tensors own_parameters;              ///< What the script held before a pin replaced it.
+  Tensors final_parameters;            ///< As the script left them after its last step.
+  Tensors buffers;                     ///< And averaged weights. After step 0, only those that have moved.
   std::map<std::string, int> samples;  ///< How often each row was trained on.
   int finished_ranks = 0;
   int skipping_ranks = 0;
@@ -84,10 +88,20 @@ struct RankTrace {
   bool ended = false;
 };
 
+/// One start of a training that resumed.
+struct Start {
+  std::int64_t first_step = 1;
+  int world_size = 1;
+  std::vector<Json> facts;  ///< Of each rank that recorded.
+  Step restored;            ///< The weights and buffers that it went on from.
+};
+
 /// What the ranks of one run recorded: see docs/trace-format.md.
 struct Trace {
   std::vector<RankTrace> ranks;  ///< By rank. Empty if nothing recorded.
   std::map<std::int64_t, Step> steps;
+  std::vector<Start> starts;  ///< Empty if there was only one.
+  Saved saved;
 
   /// From the lowest rank that has it; null if none has.
   [[nodiscard]] Json fact(const std::string& name) const;

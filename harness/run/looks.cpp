@@ -31,6 +31,8 @@ Criteria criteria_for(const Scenario& scenario, const Cell& cell, const Invocati
   criteria.fixed_batch = run.probe.fixed_batch;
   criteria.knows_batches = !run.probe.batches.empty();
   criteria.pin = scenario.pin;
+  criteria.resume_at = run.probe.stop_at_checkpoint;
+  criteria.names_saved = !run.probe.saved.empty();
   criteria.expectation = cell.expectation;
   // `subject.steps` is only a ceiling.
   if (const auto steps = cell.run.params.integer("steps", 0); steps > 0 && !run.probe.steps) criteria.steps_due = steps;
@@ -65,8 +67,10 @@ class LookRuns {
     std::string label = cell_.id + label_of(steering);
     if (look.kind == Look::Kind::perturbed) label += "/perturbed";
     if (look.kind == Look::Kind::candidate_repeated) label += "/repeated";
+    if (look.kind == Look::Kind::uninterrupted) label += "/uninterrupted";
+    const RunSpec spec = look.kind == Look::Kind::uninterrupted ? uninterrupted(cell_.run) : cell_.run;
     const auto pointless = [&] { return !debugger_ && reference_.known_useless(look.steering); };
-    candidates_.push_back(pointless() ? Run{} : trainings_.run(scenario_, cell_.run, label, steering, debugger_, pointless));
+    candidates_.push_back(pointless() ? Run{} : trainings_.run(scenario_, spec, label, steering, debugger_, pointless));
     return reference_.evidence_for(candidates_.back(), look.steering);
   }
 
@@ -117,9 +121,15 @@ CellReport examine_runnable(const Scenario& scenario, const Cell& cell, Training
   const Invocation run = instantiate(cell.run, {});
   auto lack = trainings.runner().lacks(run);
   if (!lack && cell.reference_logs.empty()) lack = trainings.runner().lacks(instantiate(cell.reference, {}));
+  std::string commands = describe_command(run);
+  for (std::size_t phase = 1; phase < cell.run.phases.size(); ++phase) {
+    const Invocation next = instantiate(cell.run, {}, phase);
+    if (!lack) lack = trainings.runner().lacks(next);
+    commands += " && " + describe_command(next);
+  }
   CellReport report = lack ? CellReport{.verdict = Verdict::skipped, .explanation = *lack}
                            : take_looks(scenario, cell, trainings, reference, debugger);
-  report.command = describe_command(run);
+  report.command = std::move(commands);
   report.reference_command = describe_reference(cell);
   return report;
 }

@@ -1,7 +1,7 @@
 #include "run/trainings.hpp"
 
 #include "common/text.hpp"
-#include "run/run_records.hpp"
+#include "run/phases.hpp"
 
 namespace gradgate {
 namespace {
@@ -70,7 +70,7 @@ DeviceChoice& Trainings::device_choice(const Scenario& scenario) {
 
 Run Trainings::run_once(const RunRequest& request) {
   const RunFolder& folder = request.folder;
-  Run run = collect_run(runner_->run(request), folder);
+  Run run = run_phases(*runner_, request);
   for (auto& process : run.outcome.processes) {
     process.log = fs::path(process.log).lexically_relative(folder.root.parent_path().parent_path());
   }

@@ -10,6 +10,7 @@
 
 #include "common/text.hpp"
 #include "scenario/cells.hpp"
+#include "scenario/phases.hpp"
 #include "scenario/placeholders.hpp"
 
 namespace gradgate {
@@ -49,6 +50,7 @@ void check_run(const RunSpec& run, const Cell& cell) {
   const Params params = all_params(run);
   for (const Node* text : subject.inputs(&params)) check_filled(*text, params, cell);
   check_filled(subject.logs.path, params, cell);
+  check_filled(subject.saved, params, cell);
   if (subject.steps.kind != Node::Kind::null) {
     Node steps = subject.steps;
     steps.text = fill(steps.text, params);
@@ -164,6 +166,7 @@ bool same_outcome(const Expectation& a, const Expectation& b) {
 }  // namespace
 
 void check_cells(const Blueprint& blueprint, const std::vector<Cell>& cells) {
+  check_resume(blueprint, cells);
   for (const Cell& cell : cells) {
     check_text_file(blueprint, cell.run);
     check_text_file(blueprint, cell.reference);

@@ -9,6 +9,7 @@
 #include "common/text.hpp"
 #include "options/builtin.hpp"
 #include "scenario/pairwise.hpp"
+#include "scenario/phases.hpp"
 #include "scenario/placeholders.hpp"
 
 namespace gradgate {
@@ -32,6 +33,7 @@ Params reference_params_of(const Blueprint& blueprint, const Params& given, cons
     if (params.find(name) != nullptr) params.set(name, value);
   };
   for (const auto& [name, value] : single_device()) reset(name, value);
+  if (can_be_interrupted(*blueprint.subject)) leave_out_resume(params);
   if (subject.builtin || blueprint.subject->builtin) {
     static const Json healthy = builtin::reference_params();
     for (const auto& entry : healthy.items()) reset(entry.key(), Value::of(entry.value()));
@@ -64,6 +66,7 @@ Cell draft_cell(const Blueprint& blueprint, const Params& values) {
   Cell cell{.run = {.subject = blueprint.subject, .params = given}};
   cell.skip_reason = settle(blueprint, *blueprint.subject, cell.run.params);
   cell.reference = cell.run;
+  if (!cell.skip_reason) cell.skip_reason = plan_phases(blueprint, cell.run);
   if (cell.skip_reason) return cell;
 
   const Params all = with_defaults(cell.run.params, blueprint.subject->builtin);

@@ -2,6 +2,7 @@
 
 #include "common/text.hpp"
 #include "options/builtin.hpp"
+#include "scenario/phases.hpp"
 #include "scenario/placeholders.hpp"
 #include "scenario/shard_keys.hpp"
 #include "scenario/subject.hpp"
@@ -9,7 +10,8 @@
 namespace gradgate {
 namespace {
 
-Invocation invocation_in(const fs::path& folder, const Subject& subject, const Params& given, const Places& places) {
+Invocation invocation_in(const fs::path& folder, const Subject& subject, const Phase& phase, const Places& places) {
+  const Params& given = phase.params;
   const Params params = with_defaults(given, subject.builtin);
   const auto add_words = [&](Names& words, const std::vector<Node>& texts) {
     for (const Node& text : texts) words.push_back(fill(text.text, params, places));
@@ -35,6 +37,13 @@ Invocation invocation_in(const fs::path& folder, const Subject& subject, const P
     add_words(run.command, variation.args);
     add_entries(run.env, variation.env);
   }
+  if (phase.first_step > 1 && subject.resume) {
+    add_words(run.command, subject.resume->args);
+    add_entries(run.env, subject.resume->env);
+  }
+  run.probe.first_step = phase.first_step;
+  run.probe.stop_at_checkpoint = phase.last_step.value_or(0);
+  run.probe.saved = fill(subject.saved.text, params, places);
   run.logs.path = fill(subject.logs.path.text, params, places);
   if (run.logs.rank == -1) run.logs.rank = run.world_size - 1;
   if (!subject.hostfile.text.empty()) run.hostfile = anchored_path(subject.hostfile.text, params, places, folder);
@@ -72,16 +81,21 @@ Json builtin_params(const Params& params, const fs::path& folder) {
   return object;
 }
 
-Invocation instantiate(const RunSpec& run, const Places& places) {
-  return invocation_in(run.subject->folder, *run.subject, run.params, places);
+Invocation instantiate(const RunSpec& run, const Places& places, std::size_t phase) {
+  return invocation_in(run.subject->folder, *run.subject, run.phases.empty() ? Phase{run.params} : run.phases.at(phase),
+                       places);
 }
 
 std::string run_key(const Subject& subject, const Params& params) {
-  const Invocation run = invocation_in(".", subject, params, {});
+  const Invocation run = invocation_in(".", subject, {params}, {});
   Json work = Json::array({run.command, run.setup, run.cwd.string(), run.env, run.files, run.logs.path,
                            run.logs.pattern, run.logs.rank.value_or(-1), run.logs.metrics, name_of(run.launcher),
                            run.launcher_args, run.hostfile.string(), run.gpus, probe_variables(run.probe, "")});
   if (run.probe.device != Device::automatic) work.push_back(name_of(run.probe.device));
+  if (const auto step = interrupted_after(subject, params); step > 0) {
+    const Invocation resumed = invocation_in(".", subject, {params, step + 1}, {});
+    work.push_back({step, params.integer(resume_world_size, 0), resumed.command, resumed.env});
+  }
   // Without a launcher the world size is only what the command makes of it.
   if (run.launcher != Launcher::none) work.push_back(run.world_size);
   bool own_files = !subject.builtin || !run.hostfile.empty();

@@ -13,12 +13,13 @@ inline Names scenario() {
 inline Names subject() {
   return {"command", "cwd",         "env",           "files",    "when",          "setup",    "logs",    "probe",
           "steps",   "neutralize",  "gpus_per_rank", "launcher", "launcher_args", "hostfile", "builtin", "pin",
-          "batches", "fixed_batch", "device",        "preload",  "shards",        "rename"};
+          "batches", "fixed_batch", "device",        "preload",  "shards",        "rename",   "resume",  "saved"};
 }
 
 inline Names builtin_subject() { return {"builtin", "env", "launcher", "launcher_args", "hostfile"}; }
 inline Names variation() { return {"if", "args", "env"}; }
 inline Names shard() { return {"dim", "over", "blocks"}; }
+inline Names resume() { return {"args", "env"}; }
 inline Names log() { return {"path", "pattern", "rank", "metrics"}; }
 inline Names reference() { return {"params", "subject", "log", "steps", "smooth"}; }
 inline Names expectation() { return {"when", "verdict", "metric", "step", "ratio", "why"}; }

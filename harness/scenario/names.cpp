@@ -9,6 +9,7 @@
 
 #include "common/text.hpp"
 #include "model/axes.hpp"
+#include "scenario/phases.hpp"
 #include "scenario/placeholders.hpp"
 
 namespace gradgate {
@@ -49,6 +50,7 @@ NameSet reaching(const Subject& subject, const Blueprint& blueprint) {
     for (const Choices& term : variation.condition.terms) names.insert(term.name());
   }
   if (subject.launcher != Launcher::none) names.insert("world_size");
+  if (can_be_interrupted(subject)) names.insert({resume_at, resume_world_size});
   for (const auto& [name, value] : default_values(true)) {
     if (subject.builtin && is_builtin_parameter(name)) names.insert(name);
   }
@@ -62,6 +64,7 @@ NameSet effective(const Blueprint& blueprint) {
   for (const Subject* subject : {blueprint.subject.get(), blueprint.reference_subject.get()}) {
     for (const Node& word : subject->setup) add_placeholders(names, word);
     add_placeholders(names, subject->logs.path);
+    add_placeholders(names, subject->saved);
   }
   for (const Node& entry : blueprint.reference_params) add_placeholders(names, entry);
   for (const LogTemplate& log : blueprint.reference_logs) add_placeholders(names, log.path);
@@ -164,6 +167,7 @@ void check_setup(const Subject& subject, const Blueprint& blueprint, const NameS
 void check_subject_names(const Subject& subject, const Blueprint& blueprint, const NameSet& known) {
   for (const Node* text : subject.inputs()) check_text(*text, known);
   check_text(subject.logs.path, known);
+  check_text(subject.saved, known);
   check_setup(subject, blueprint, known);
   for (const Variation& variation : subject.when) check_condition(variation.condition, known);
 }

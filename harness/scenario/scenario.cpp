@@ -70,24 +70,40 @@ void read_metrics(const Node& root, const Overrides& overrides, Scenario& scenar
   }
 }
 
+/// Sets a key such as `resume.args`, and makes the mappings on the way to it.
+void set_nested(Node& owner, const std::string& path, const Node& value) {
+  const auto dot = path.find('.');
+  if (dot == std::string::npos) {
+    owner.set(path, value);
+    return;
+  }
+  const std::string name = path.substr(0, dot);
+  if (const Node* inner = owner.find(name); inner == nullptr || inner->kind == Node::Kind::null)
+    owner.set(name, Node::empty(Node::Kind::map, true)).origin = value.origin;
+  if (Node* inner = owner.find(name); inner->kind == Node::Kind::map) set_nested(*inner, path.substr(dot + 1), value);
+}
+
 }  // namespace
 
 void override_keys(Node& root, const Names& words) {
   constexpr std::string_view of_subject = "subject.";
+  constexpr std::string_view of_params = "params.";
   for (const std::string& word : words) {
     const bool nested = word.starts_with(of_subject);
-    const std::string setting = word.substr(nested ? of_subject.size() : 0);
+    const std::string setting = word.substr(nested                        ? of_subject.size()
+                                            : word.starts_with(of_params) ? of_params.size()
+                                                                          : 0);
     std::string flag = "--" + setting.substr(0, setting.find('='));
-    std::ranges::replace(flag, '_', '-');
+    std::ranges::replace_if(flag, [](char letter) { return letter == '_' || letter == '.'; }, '-');
     const Node value = Node::from_option(flag, setting);
     if (!nested) {
-      root.set(value.key, value);
+      set_nested(root, word.substr(0, word.find('=')), value);
       continue;
     }
     // The reference must be steered alike. The built-in trainer has no such keys.
     for (Node* owner : {&root, root.find("reference")}) {
       Node* subject = owner == nullptr ? nullptr : owner->find("subject");
-      if (subject != nullptr && subject->find("command") != nullptr) subject->set(value.key, value);
+      if (subject != nullptr && subject->find("command") != nullptr) set_nested(*subject, value.key, value);
       if (subject != nullptr && subject->find("command") == nullptr && owner == &root && setting == "device=cuda")
         value.fail("the built-in trainer takes its device as a parameter; use `--set device=cuda`");
     }

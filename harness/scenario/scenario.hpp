@@ -30,11 +30,19 @@ struct LogSource {
 /// A subject as written, with its placeholders.
 struct Subject;
 
+/// One start of a run's command. The phases of a run share its `{out}`, and their traces and logs are joined.
+struct Phase {
+  Params params;  ///< With its own layout.
+  std::int64_t first_step = 1;
+  std::optional<std::int64_t> last_step;  ///< The gate ends it there. The last phase has none.
+};
+
 /// One training to run.
 struct RunSpec {
   std::shared_ptr<const Subject> subject;
-  Params params;    ///< With the layout and derived values.
-  std::string key;  ///< Equal for two specs exactly when they do the same work.
+  Params params;              ///< With the layout and derived values.
+  std::string key;            ///< Equal for two specs exactly when they do the same work.
+  std::vector<Phase> phases;  ///< Empty for a run that is started once.
 };
 
 /// The values of `{out}`, `{shared}` and `{port}`.
@@ -63,7 +71,10 @@ struct Invocation {
   std::vector<std::string> preload;  ///< The modules that a warm start imports ahead.
 };
 
-Invocation instantiate(const RunSpec& run, const Places& places);
+Invocation instantiate(const RunSpec& run, const Places& places, std::size_t phase = 0);
+
+/// The same run, started once.
+RunSpec uninterrupted(RunSpec run);
 
 struct Cell {
   std::string id;  ///< `name/axis=value,…`; unique in its scenario.

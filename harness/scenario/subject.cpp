@@ -7,6 +7,7 @@
 
 #include "common/text.hpp"
 #include "scenario/keys.hpp"
+#include "scenario/phases.hpp"
 #include "scenario/placeholders.hpp"
 #include "scenario/probe_keys.hpp"
 #include "scenario/shard_keys.hpp"
@@ -86,17 +87,29 @@ void read_launcher(const Node& node, Subject& subject) {
   }
 }
 
-/// A log outside `{out}` could be left from an earlier run, or be another cell's.
+/// A file outside `{out}` could be left from an earlier run, or be another cell's.
+Node under_out(Node file, const char* what) {
+  std::string& path = file.text;
+  const bool is_under = path.starts_with("{out}/") || path == "{out}";
+  if (leaves_folder(path) || path.starts_with("{shared}") || (!is_under && contains(path, "{out}"))) {
+    file.fail(fmt::format("each run needs {} of its own, or a stale one could pass; write it under {{out}}", what));
+  }
+  if (!is_under) path = "{out}/" + path;
+  return file;
+}
+
 LogTemplate read_own_log(const Node& node) {
   LogTemplate logs = LogTemplate::read(node);
-  std::string& path = logs.path.text;
-  if (path.empty()) return logs;
-  const bool under_out = path.starts_with("{out}/") || path == "{out}";
-  if (leaves_folder(path) || path.starts_with("{shared}") || (!under_out && contains(path, "{out}"))) {
-    logs.path.fail("each run needs a log of its own, or a stale one could pass; write it under {out}");
-  }
-  if (!under_out) path = "{out}/" + path;
+  if (!logs.path.text.empty()) logs.path = under_out(logs.path, "a log");
   return logs;
+}
+
+Resume read_resume(const Node& node, Launcher launcher) {
+  Resume resume;
+  node.allow_only(keys::resume());
+  if (const Node* args = node.find("args")) resume.args = command_words(*args);
+  if (const Node* env = node.find("env")) resume.env = read_env(*env, launcher);
+  return resume;
 }
 
 void read_training(const Node& node, Subject& subject) {
@@ -112,6 +125,11 @@ void read_training(const Node& node, Subject& subject) {
   }
   read_probe_keys(node, subject);
   read_shard_keys(node, subject);
+  if (const Node* resume = node.find("resume")) subject.resume = read_resume(*resume, subject.launcher);
+  if (const Node* saved = node.find("saved")) {
+    if (!subject.probe.enabled) saved->fail("`saved` is the probe's work; set `probe: true`");
+    subject.saved = under_out(text_node(*saved), "a saved file");
+  }
   if (const Node* when = node.find("when")) {
     for (const Node& entry : when->as_list()) {
       entry.allow_only(keys::variation());
@@ -169,6 +187,8 @@ std::vector<const Node*> Subject::inputs(const Params* params) const {
       groups.insert(groups.end(), {&variation.args, &variation.env});
     }
   }
+  if (resume && (params == nullptr || interrupted_after(*this, *params) > 0))
+    groups.insert(groups.end(), {&resume->args, &resume->env});
   for (const auto* group : groups) {
     for (const Node& text : *group) texts.push_back(&text);
   }

@@ -26,6 +26,12 @@ struct Variation {
   std::vector<Node> env;
 };
 
+/// `subject.resume`: what the command gets more when it is started again.
+struct Resume {
+  std::vector<Node> args;
+  std::vector<Node> env;
+};
+
 struct Subject {
   Node source;
   std::string scenario_name;
@@ -37,6 +43,8 @@ struct Subject {
   std::vector<Node> files;
   std::vector<Node> launcher_args;
   std::vector<Variation> when;
+  std::optional<Resume> resume;
+  Node saved;
   Node cwd;
   Node hostfile;
   Node steps;

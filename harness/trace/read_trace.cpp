@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 #include <stdexcept>
 #include <tuple>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "trace/pieces.hpp"
+#include "trace/read_saved.hpp"
+#include "trace/starts.hpp"
 
 namespace gradgate {
 namespace {
@@ -104,6 +107,7 @@ class TraceReader {
       const auto& [step, kind, name] = node.key();
       trace_.steps[step].tensors(kind)[name] = node.mapped().assemble();
     }
+    for (const auto& [step, kind, name] : uneven_) trace_.steps[step].tensors(kind)[name].whole = false;
     std::ranges::sort(trace_.ranks, {}, &RankTrace::rank);
     return std::move(trace_);
   }
@@ -209,10 +213,14 @@ class TraceReader {
     const auto dtype =
         parse_enum<Precision>(record.at("dtype").get_ref<const std::string&>()).value_or(Precision::fp32);
     Key key{whole_number(record.at("step")), *kind, record.at("name").get<std::string>()};
-    // Ranks that split a model by hand may each have a whole tensor of their own under one name.
     const auto known = pieces_.find(key);
-    if (known != pieces_.end() && known->second.elements() != element_count(shape) && !record.contains("offset"))
-      std::get<std::string>(key) += fmt::format(" on rank {}", rank_->rank);
+    const bool is_uneven = known != pieces_.end() && known->second.elements() != element_count(shape);
+    if (is_uneven && *kind == TensorKind::buffer) {  // A cache may have another length on each rank.
+      uneven_.insert(key);
+      return;
+    }
+    // Ranks that split a model by hand may each have a whole tensor of their own under one name.
+    if (is_uneven && !record.contains("offset")) std::get<std::string>(key) += fmt::format(" on rank {}", rank_->rank);
     Pieces& pieces = pieces_.try_emplace(key, element_count(shape), dtype).first->second;
     if (pieces.elements() != element_count(shape)) throw std::invalid_argument("another rank gives it another shape");
     pieces.add(std::move(piece));
@@ -239,6 +247,7 @@ class TraceReader {
   RankTrace* rank_ = nullptr;
   std::map<std::vector<int>, std::int64_t> counts_;
   std::map<Key, Pieces> pieces_;
+  std::set<Key> uneven_;
 };
 
 }  // namespace
@@ -252,9 +261,14 @@ bool is_trace(const fs::path& path) {
 }
 
 Trace read_trace(const fs::path& path) {
-  TraceReader reader;
-  for (const auto& file : rank_files(path)) reader.read(file);
-  return reader.finish();
+  std::map<int, TraceReader> readers;
+  for (const auto& file : rank_files(path)) readers[start_of(file)].read(file);
+  std::vector<Trace> starts;
+  starts.reserve(readers.size());
+  for (auto& [number, reader] : readers) starts.push_back(reader.finish());
+  Trace trace = join_starts(std::move(starts));
+  trace.saved = read_saved(path);
+  return trace;
 }
 
 }  // namespace gradgate

@@ -7,6 +7,7 @@ const LOOKS = {
   lock_step: ["in lock-step", "Before every step, the cell's weights were set to the reference's."],
   perturbed: ["from perturbed weights", "Both runs started from slightly changed weights, to rule out round-off."],
   candidate_repeated: ["run again", "The cell ran once more, to see whether it repeats."],
+  uninterrupted: ["not interrupted", "The same layout ran without the resume, to tell which of the two is at fault."],
   reference_repeated: ["reference run again", "The reference ran once more, to see whether it repeats."],
 };
 const PINS = {

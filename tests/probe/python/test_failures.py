@@ -72,10 +72,10 @@ def test_a_launcher_and_a_data_loaders_workers_leave_no_file(probed):
     assert (len(run.ranks), run.steps()) == (1, [1, 2, 3, 4])
 
 
-def test_two_trainings_as_one_rank_are_refused(probed):
+def test_two_trainings_as_one_rank_at_once_are_refused(probed):
     def training():
-        for _ in range(2):
-            torch.multiprocessing.start_processes(lambda _: train(), start_method="fork")
+        both = torch.multiprocessing.get_context("fork").Barrier(2)
+        torch.multiprocessing.start_processes(lambda _: (train(), both.wait()), nprocs=2, start_method="fork")
 
     run = probed(training, healthy=False)
     assert run.statuses == [0]

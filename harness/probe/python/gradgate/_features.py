@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from gradgate._probe.buffers import Buffers
+from gradgate._probe.checkpoints import Checkpoints
 from gradgate._probe.draws import Draws
 from gradgate._probe.events import Listener
 from gradgate._probe.hand_clips import HandClips
 from gradgate._probe.loaders import Epochs
 from gradgate._probe.noise import Noise
+from gradgate._probe.optimizer_state import OptimizerState
 from gradgate._probe.precision import Precision
 from gradgate._probe.samples import Samples
 from gradgate._steering.neutralize import Neutralize
@@ -29,4 +32,7 @@ FEATURES: tuple[type[Listener], ...] = (
     Precision,
     Samples,
     HandClips,
+    Buffers,
+    OptimizerState,
+    Checkpoints,
 )

@@ -38,6 +38,7 @@ _ADAPTERS = {
 class _Session:
     def __init__(self) -> None:
         self.stopped = False
+        self.is_helper = False  # The child of a rank loads data or saves a checkpoint.
         self.failing_since: float | None = None
         self.thread = threading.main_thread()
         self.last_words: Callable[[], None] = lambda: None
@@ -100,8 +101,8 @@ def join(place: tuple[int, int] | None = None) -> None:
 
 def stop() -> NoReturn:
     """Ends a training that has done the steps that the gate asked for."""
-    finish(None)
     session.stopped = True
+    finish(None)
     raise SystemExit(0)
 
 
@@ -129,6 +130,14 @@ def finish(error: BaseException | None) -> None:
     trace.active = False
 
 
+def _read_saved() -> None:
+    if "torch" in sys.modules and trace.folder and settings().out and not session.is_helper:
+        try:
+            import_module("gradgate._saved.reading").read_saved(trace.folder, was_stopped=session.stopped)
+        except Exception as error:  # The trace is closed, and the training's exit status must stay its own.
+            os.write(2, f"gradgate: the probe could not read the saved weights: {error!r}\n".encode())
+
+
 def _after_main() -> None:
     if session.thread is threading.main_thread() or not session.thread.is_alive():
         finish(getattr(sys, "last_value", None))  # Python keeps the uncaught exception there, whatever hook printed it.
@@ -136,6 +145,7 @@ def _after_main() -> None:
 
 def _at_exit() -> None:
     finish(getattr(sys, "last_value", None))
+    _read_saved()
     if session.stopped and not os.environ.get("GRADGATE_PDB"):
         # The script never reached its own clean-up, and a process group that is left to the interpreter can abort.
         from gradgate._exit import leave
@@ -146,8 +156,9 @@ def _at_exit() -> None:
 
 
 def _after_fork() -> None:
-    if trace.is_open:  # The child of a rank loads data or saves a checkpoint.
+    if trace.is_open:
         trace.active = session.stopped = False
+        session.is_helper = True
     session.thread = threading.main_thread()
 
 
@@ -166,6 +177,9 @@ def _watch_child_processes() -> None:
         except BaseException as error:
             finish(error)
             raise
-        finish(None)
+        else:
+            finish(None)
+        finally:
+            _read_saved()
 
     process.run = run_and_finish

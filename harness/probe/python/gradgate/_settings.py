@@ -37,9 +37,19 @@ class Settings(NamedTuple):
     lock_step: bool = False
     shards: Sequence[Shard] = ()
     rename: Sequence[tuple[str, str]] = ()
+    out: str = ""
     saved: str = ""
     stop_at_checkpoint: int = 0
     first_step: int = 1
+
+
+_found: dict[str, int] = {}
+
+
+def start_at(step: int) -> None:
+    """For a training that has resumed by itself, which the gate could not know."""
+    _found["first_step"] = step
+    settings.cache_clear()
 
 
 @cache
@@ -47,7 +57,7 @@ def settings() -> Settings:
     """Call it where the value is used: a warm start imports the probe long before its run is known."""
     import json
 
-    given = json.loads(os.environ.get("GRADGATE_SETTINGS") or "{}")
+    given = json.loads(os.environ.get("GRADGATE_SETTINGS") or "{}") | _found
     return Settings(
         steps=int(os.environ.get("GRADGATE_STEPS") or 0),
         nudge=float(os.environ.get("GRADGATE_NUDGE") or 0),

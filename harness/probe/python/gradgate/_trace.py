@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from gradgate import _starts
+
 Record = dict[str, Any]
 
 # How torchrun, Open MPI and Slurm tell a process its rank and the number of ranks.
@@ -36,6 +38,7 @@ class Trace:
         self.active = False
         self.failure = ""
         self.rank, self.world_size = 0, 1
+        self.start = 0  # Counts the starts of a training that resumes, from 1.
         self._file: int | None = None
         self._held: list[Record] = []
         self._facts: Record = {}
@@ -50,13 +53,27 @@ class Trace:
             return
         self.rank, self.world_size = rank, world_size = place or launched_as() or (0, 1)
         os.makedirs(self.folder, exist_ok=True)
-        path = os.path.join(self.folder, f"rank-{rank}.jsonl")
+        self._claim(_starts.next_start(self.folder, rank, world_size))
+
+    def restart(self) -> None:
+        """Goes on in the file of the next start, for a training that resumes within this process."""
+        self.write("end")
+        if self._file is not None:
+            os.close(self._file)
+        self._held = [{"type": "fact", "name": "group_size", "value": self._facts.get("group_size", 1)}]
+        self._facts = {"group_size": self._held[0]["value"]}
+        self._claim(self.start + 1)
+
+    def _claim(self, start: int) -> None:
+        rank, world_size, self.start = self.rank, self.world_size, start
+        path = _starts.path_of(self.folder, rank, start)
         try:
             self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o666)
         except FileExistsError:
             self._file = os.open(path, os.O_WRONLY | os.O_APPEND)
-            self.fail(f"two processes trained as rank {rank}; the command must run one training, in one process group")
+            self.fail(f"two processes trained as rank {rank} at once; the command must run one process group")
             return
+        _starts.hold(self._file)
         header: Record = {"type": "header", "format": "gradgate-trace", "version": 1}
         header.update(rank=rank, world_size=world_size, pid=os.getpid())
         if not os.environ.get("GRADGATE_PDB"):

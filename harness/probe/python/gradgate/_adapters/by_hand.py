@@ -23,6 +23,7 @@ from gradgate._probe.hooks import guarded
 from gradgate._probe.modes import function_switch
 from gradgate._probe.places import users_frames
 from gradgate._probe.training import training
+from gradgate._settings import settings
 from gradgate._trace import trace
 
 _MAKES_AN_OPTIMIZER = re.compile(r"optim|SGD|Adam\w*|deepspeed|(create|configure|build|get|make|setup)_optim\w*")
@@ -105,7 +106,7 @@ class _ByHand(TorchFunctionMode):
 
     def before_backward(self, outputs: list[Tensor]) -> None:
         self._end_update()
-        if training.done == 0 and self._is_without_optimizer():
+        if training.done < settings().first_step and self._is_without_optimizer():
             self._hold(list(_leaves(outputs)))
 
     def after_backward(self) -> None:

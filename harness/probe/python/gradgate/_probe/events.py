@@ -57,7 +57,10 @@ class Listener:
         return True
 
     def begin(self, inventory: Inventory, called: Module | None) -> None:
-        """Comes before the first `adopt`. `called` is about to run; None if the first forward pass went unseen."""
+        """Comes before the first `adopt`. `called` is about to run; None if the first forward pass went unseen.
+
+        After a resume `settings().first_step` is above 1, and the weights are what the checkpoint gave.
+        """
 
     def adopt(self, weights: dict[str, Weight]) -> None:
         """These weights are about to be recorded as step 0: first those of `begin`, then any that turn up later."""
@@ -89,6 +92,9 @@ class Listener:
     def step_fields(self) -> dict[str, object]:
         """What to add to that record."""
         return {}
+
+    def before_restart(self, *, is_in_place: bool) -> None:
+        """The script has resumed within this process, with the same model or a new one. `begin` comes again."""
 
     def end(self) -> None:
         """The training is over, with no error. The trace is still open."""

@@ -13,6 +13,7 @@ from gradgate._probe.events import Call, Listener
 from gradgate._probe.sketch import DTYPES
 from gradgate._probe.training import training
 from gradgate._probe.weights import Weight
+from gradgate._settings import settings
 from gradgate._trace import trace
 
 _FINEST_FIRST = ("fp64", "fp32", "tf32", "fp16", "bf16")
@@ -67,7 +68,7 @@ class Precision(Listener):
             self._found |= _autocast_precisions()
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
-        if training.done == 0 and not self._saw_a_loss:
+        if training.done < settings().first_step and not self._saw_a_loss:
             self._found |= _graph_precisions(outputs)
         self._saw_a_loss |= is_loss
 

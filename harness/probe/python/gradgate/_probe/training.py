@@ -13,17 +13,18 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from gradgate import _session
+from gradgate import _session, _starts
 from gradgate._probe import facts
 from gradgate._probe.events import Call, Fetch, Listener
 from gradgate._probe.gradients import Gradients
 from gradgate._probe.hooks import guarded
 from gradgate._probe.models import Inventory, named_weights
 from gradgate._probe.optimizers import Optimizers
+from gradgate._probe.rebuilds import Rebuilds
 from gradgate._probe.steps import Step, StepWriter
-from gradgate._probe.weights import Weight, scalar_of
-from gradgate._settings import settings
-from gradgate._trace import trace
+from gradgate._probe.weights import Weight, scalar_of, tensor_records
+from gradgate._settings import settings, start_at
+from gradgate._trace import launched_as, trace
 
 Feature = TypeVar("Feature", bound=Listener)
 
@@ -33,6 +34,7 @@ class Training:
         self.inventory = Inventory()
         self.optimizers = Optimizers()
         self.gradients = Gradients(self.inventory)
+        self.rebuilds = Rebuilds(self.optimizers)
         self.has_begun = False
         self.done = 0  # The last step that is over.
         self.current = 0  # The step whose forward pass ran last.
@@ -47,6 +49,7 @@ class Training:
 
     @cached_property
     def _listeners(self) -> list[Listener]:
+        self._continue_after(self._steps_before())
         return [feature() for feature in self._features if feature.is_wanted()]
 
     def feature(self, kind: type[Feature]) -> Feature | None:
@@ -64,6 +67,7 @@ class Training:
     def before_forward(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         self._close_if_complete()
         if torch.is_grad_enabled():
+            self._restart_if_rebuilt(module)
             self._stop_if_done()
             if not self.has_begun and self._is_ready(module):
                 self._begin(module)
@@ -86,6 +90,7 @@ class Training:
                 return
             self._begin(None)
         self.current = self.done + 1
+        self.rebuilds.before_backward()
         self.gradients.before_backward(outputs if is_loss else [])
         for listener in self._listeners:
             listener.before_backward(outputs, is_loss)
@@ -145,11 +150,47 @@ class Training:
             trace.fact("group_size", 1)
         trace.fact("versions", facts.versions())
         self.inventory.begin(self.optimizers.held(), called)
+        listeners = self._listeners
+        self._continue_after(self._restored_step(self.inventory.weights))
         self.has_begun = True
-        for listener in self._listeners:
+        for listener in listeners:
             listener.begin(self.inventory, called)
         self._introduce(dict(self.inventory.weights))
         self._writer.start_clock()
+
+    def _steps_before(self) -> int:
+        """Those of earlier starts of this training, whether the gate or the command made this one."""
+        start = trace.start or _starts.next_start(trace.folder, *launched_as() or (0, 1))
+        return _starts.last_step_before(trace.folder, start) or settings().first_step - 1
+
+    def _restored_step(self, weights: dict[str, Weight]) -> int:
+        """A command that restarts after a failure goes back to its last checkpoint, which the weights tell."""
+        if trace.start == 1 or (self.has_begun and not settings().stop_at_checkpoint):
+            return self._steps_before()
+        records = tensor_records("parameter", {name: weight.values() for name, weight in weights.items()})
+        digests = {record["digest"] for record in records}
+        return _starts.step_with(trace.folder, trace.rank, trace.start, digests) or self._steps_before()
+
+    def _continue_after(self, step: int) -> None:
+        self.done = self.current = step
+        if step != settings().first_step - 1:
+            start_at(step + 1)
+
+    def _restart_if_rebuilt(self, called: Module) -> None:
+        if not self.has_begun or self._step is not None:
+            return
+        is_new = self.rebuilds.has_new_model(self.inventory, called)
+        if is_new or (self._is_at_checkpoint() and self.rebuilds.has_new_state()):
+            for listener in self._listeners:
+                listener.before_restart(is_in_place=not is_new)
+            trace.restart()
+            self.inventory = Inventory()
+            scale, self.gradients = self.gradients.scale, Gradients(self.inventory)
+            self.gradients.scale = scale
+            self._begin(called)
+
+    def _is_at_checkpoint(self) -> bool:
+        return 0 < settings().stop_at_checkpoint == self.done and settings().first_step == 1
 
     def _introduce(self, weights: dict[str, Weight]) -> None:
         for listener in self._listeners:
@@ -173,6 +214,7 @@ class Training:
             fields.update(listener.step_fields())
         trace.write("step", step=step.number, **fields)
         self.done = step.number
+        self.rebuilds.after_step()
 
     def _end(self) -> None:
         self._close_step()
@@ -180,8 +222,8 @@ class Training:
             listener.end()
 
     def _stop_if_done(self) -> None:
-        """Stops only when the next step begins, so that the script logs and evaluates the last one."""
-        if 0 < settings().steps <= self.done:
+        """Stops only when the next step begins, so that the script logs, evaluates and saves the last one."""
+        if 0 < settings().steps <= self.done or self._is_at_checkpoint():
             _session.stop()
 
 

@@ -17,7 +17,7 @@ class Nudge(Listener):
         return settings().nudge != 0
 
     def begin(self, inventory: Inventory, called: Module | None) -> None:
-        if called is not None:  # Otherwise the first forward pass has already run.
+        if called is not None and settings().first_step == 1:  # Otherwise the first forward pass has already run.
             for weight in inventory.weights.values():
                 weight.nudge(settings().nudge, settings().nudge_seed)
             refresh_master_weights()

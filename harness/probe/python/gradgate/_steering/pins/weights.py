@@ -50,6 +50,8 @@ class PinWeights(Listener):
         self._others: Counter[str] = Counter()
 
     def begin(self, inventory: Inventory, called: Module | None) -> None:
+        if settings().first_step > 1:  # The checkpoint gives the weights, and nothing may hide what it lost.
+            return
         if called is None:
             note_trouble("the first forward pass called no module, so the weights could not be set before it")
             return
