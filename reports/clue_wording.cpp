@@ -91,10 +91,15 @@ std::string_view wording_of(Clue clue) {
       return ". Look at what is special there: an evaluation that clears them, a short window, or the end of an epoch";
     case Clue::some_gradients:
       return "at step {step}, only the gradient of {tensors} is wrong";
+    case Clue::by_a_factor:
+      return ": it is {times}";
     case Clue::its_replicas_differ:
       return ", and its replicas differ";
     case Clue::what_sets_it_apart:
       return ". Look at what sets it apart: a missing reduction over ranks, tied or frozen rows, or its own sharding";
+    case Clue::agrees_in_lock_step:
+      return ". The runs agree when the gate sets the weights before each step, so look for a copy of the weights that "
+             "an update does not reach";
     case Clue::gradients_after_resume:
       return "the gradients are wrong {since}. Look at what the checkpoint leaves out";
     case Clue::gradients_point_elsewhere:

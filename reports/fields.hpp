@@ -113,6 +113,7 @@ inline constexpr auto of<DeviceCall> = std::tuple{
 template <>
 inline constexpr auto of<Coverage> = std::tuple{
     Field{"gradient_error", &Coverage::gradient_error},
+    Field{"scale_error", &Coverage::scale_error},
     Field{"left_out", &Coverage::left_out},
     Field{"followed", &Coverage::followed, Kind::word},
     Field{"placement", &Coverage::placement, Kind::word},

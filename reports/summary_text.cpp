@@ -24,11 +24,13 @@ bool is_failed_control(const CellReport& cell) {
 std::string limits_text(const std::vector<const CellReport*>& passes) {
   constexpr std::size_t most_named = 6;
   std::optional<double> error;
+  std::optional<double> scale;
   std::set<Pin> pins;
   std::vector<std::string> left_out;
   std::set<std::string> followed;
   for (const CellReport* cell : passes) {
     error = std::max(error, cell->coverage.gradient_error);
+    scale = std::max(scale, cell->coverage.scale_error ? cell->coverage.scale_error : cell->coverage.gradient_error);
     followed.insert(cell->coverage.followed.begin(), cell->coverage.followed.end());
     for (const auto& look : cell->looks) {
       if (look.decisive) pins.insert(look.pins.begin(), look.pins.end());
@@ -42,7 +44,11 @@ std::string limits_text(const std::vector<const CellReport*>& passes) {
     left_out.resize(most_named);
   }
   std::string text;
-  if (error) text += fmt::format(" A gradient error of {} would have been caught.", percent_text(*error));
+  if (error) {
+    text +=
+        fmt::format(" A gradient error of {} would have been caught{}.", percent_text(*error),
+                    scale && scale < error ? fmt::format(", and one of {} in their size", percent_text(*scale)) : "");
+  }
   if (!pins.empty()) text += fmt::format(" The gate pinned {}.", pins_text({pins.begin(), pins.end()}));
   if (!left_out.empty()) text += fmt::format(" Left out: {}.", fmt::join(left_out, "; "));
   if (!followed.empty()) text += fmt::format(" Not compared, as the reference follows: {}.", fmt::join(followed, ", "));

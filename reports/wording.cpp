@@ -61,6 +61,8 @@ std::string pass_sentence(const CellReport& cell) {
   if (const auto where = placement_text(cell.coverage.placement); !where.empty()) text += ". It ran " + where;
   if (const auto error = cell.coverage.gradient_error) {
     text += fmt::format(". A gradient error of {} would have been caught", percent_text(*error));
+    if (const auto scale = cell.coverage.scale_error)
+      text += fmt::format(", and one of {} in their size", percent_text(*scale));
   }
   if (!cell.coverage.left_out.empty()) text += fmt::format(". Left out: {}", fmt::join(cell.coverage.left_out, "; "));
   return text;

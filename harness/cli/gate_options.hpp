@@ -30,6 +30,8 @@ inline void add_gate_options(CLI::App& app, GateOptions& options) {
       ->type_name("N")
       ->check(CLI::Range(1, 4096).description(""));
   add_key_flag(app, "--pin", "subject.pin", options, "WHAT", "auto, off, or some of weights,samples,noise");
+  add_key_flag(app, "--lock-step", "lock_step", options, "WHEN",
+               "auto, on or off: set the reference's weights before every step");
   add_key_flag(app, "--batches", "subject.batches", options, "MODULE:FUNCTION", "The function that returns a batch");
   app.add_flag_callback(
       "--neutralize", [&options] { options.overrides.keys.emplace_back("subject.neutralize=true"); },

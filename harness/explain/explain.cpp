@@ -94,6 +94,7 @@ std::optional<Diagnosis> explain(const Judgement& judgement, const Evidence& evi
     if (judgement.passes_uninterrupted && diagnosis.pattern != Pattern::resume)
       diagnosis.clues.push_back(Clue::only_when_resumed);
     if (diagnosis.ratio) diagnosis.ratio_names = ratio_names(*diagnosis.ratio, params);
+    if (judgement.agrees_in_lock_step) diagnosis.clues.push_back(Clue::agrees_in_lock_step);
     add_earlier_difference(judgement, diagnosis);
     return diagnosis;
   }

@@ -77,10 +77,14 @@ std::optional<Diagnosis> gradient_pattern(const Symptoms& symptoms) {
   }
 
   // The tensors that happen to cross a wide threshold are no clue; those far beyond a narrow one are.
-  const bool clear = !unequal.empty() || symptoms.error(metric::gradients, step) >
-                                             (coarse ? 4 : 100) * symptoms.threshold(metric::gradients, step);
+  const auto stretch = wrong.size() == 1 ? own_factor(candidate, reference, wrong.front()) : std::nullopt;
+  const bool clear =
+      !unequal.empty() || stretch ||
+      symptoms.error(metric::gradients, step) > (coarse ? 4 : 100) * symptoms.threshold(metric::gradients, step);
   if (few && clear && !symptoms.bad(metric::loss)) {
     Diagnosis diagnosis = symptoms.diagnose(Pattern::some_tensors, {Clue::some_gradients}, wrong, total);
+    diagnosis.ratio = stretch;
+    if (stretch) diagnosis.clues.push_back(Clue::by_a_factor);
     if (std::ranges::find_first_of(wrong, unequal) != wrong.end()) diagnosis.clues.push_back(Clue::its_replicas_differ);
     diagnosis.clues.push_back(Clue::what_sets_it_apart);
     return diagnosis;

@@ -53,6 +53,7 @@ void calibrate_tensors(const Trace& reference, const Trace& nudged, Calibration&
     for (const auto& [name, tensor] : step.gradients) {
       const double moved = tensor.sketch.minus(tensor_of(other.gradients, name).sketch).norm();
       calibration.gradients[name].set(number, moved / std::max(tensor.norm, least_tensor_share * norm));
+      calibration.own_gradients[name].set(number, moved / tensor.norm);
     }
     for (const auto& [name, tensor] : step.buffers) {
       if (const auto found = other.buffers.find(name); found != other.buffers.end())

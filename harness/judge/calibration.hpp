@@ -28,8 +28,9 @@ class Drift {
 struct Calibration {
   std::map<std::string, Drift> scalars;
   std::map<std::string, Drift> gradients;
-  std::map<std::string, Drift> parameters;  ///< Of the change since step 0; absolute.
-  std::map<std::string, Drift> buffers;     ///< Absolute too.
+  std::map<std::string, Drift> own_gradients;  ///< Relative to the tensor itself, however small it is.
+  std::map<std::string, Drift> parameters;     ///< Of the change since step 0; absolute.
+  std::map<std::string, Drift> buffers;        ///< Absolute too.
   Drift all_gradients;
   std::map<Pin, std::string> unrepeatable;  ///< What differed between the two runs that a nudge cannot change.
 };

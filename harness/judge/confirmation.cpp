@@ -1,10 +1,12 @@
+#include "judge/confirmation.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "judge/defaults.hpp"
-#include "judge/inquiry.hpp"
+#include "judge/tensor_checks.hpp"
 #include "judge/tensor_math.hpp"
 #include "model/metrics.hpp"
 
@@ -14,8 +16,8 @@ namespace {
 /// Enough to move every activation off the edge that it stood on.
 constexpr Nudge confirming_nudge{0x1p-8, 1};
 
-/// A flipped sign changes what one unit of one row adds, which is less than this share of all gradients.
-constexpr double most_a_flip_moves = 0.25;
+/// There the two looks' errors are compared, so other elements must lie near zero, in 16 bits too.
+constexpr Nudge confirming_nudge_in_lock_step{0x1p-6, 1};
 
 double largest_share_used(const Judgement& judgement) {
   double share = 0;
@@ -62,6 +64,12 @@ class Flip {
            !common_factor(candidate_, reference_, tolerance());
   }
 
+  /// Whether the worst tensor is off by one factor, which is not what a flip does.
+  [[nodiscard]] bool stretches_a_tensor() const {
+    return judgement_.diverges_first(metric::gradients) &&
+           own_factor(candidate_, reference_, judgement_.bad_tensors.at(metric::gradients).front());
+  }
+
  private:
   [[nodiscard]] double error() const { return global_distance(candidate_, reference_) / global_norm(reference_); }
   [[nodiscard]] double tolerance() const { return judgement_.gradient_tolerance.at(step_); }
@@ -97,24 +105,21 @@ Sighting as_race(Sighting seen) {
   return seen;
 }
 
-}  // namespace
+Look perturbed_from(const Sighting& seen) {
+  Look look = variant_of(seen, Look::Kind::perturbed);
+  look.steering.nudge = look.steering.lock_step ? confirming_nudge_in_lock_step : confirming_nudge;
+  return look;
+}
 
-/// An activation or an update that stands on zero can change its sign by round-off, and then moves the run far more
-/// than the nudge did. That depends on the exact weights, as a bug does not, and it repeats, as a race does not.
-Sighting confirm(Inquiry& inquiry, Sighting seen) {
-  Judgement& first = seen.judgement;
-  if (first.verdict != Verdict::mismatch) return seen;
-  if (seen.evidence.calibration == nullptr) return unless_unrepeatable(inquiry, std::move(seen));
-  const Flip flip(seen);
-  if (!flip.is_conceivable()) return seen;
+void note_confirmation(Judgement& first, const Judgement& second) {
+  first.confirmation = {first.verdict, first.first_divergence, largest_share_used(first), second.verdict,
+                        largest_share_used(second)};
+}
 
-  Look perturbed = variant_of(seen, Look::Kind::perturbed);
-  perturbed.steering.nudge = confirming_nudge;
-  Sighting second = inquiry.take(perturbed);
-  first.confirmation = {first.verdict, first.first_divergence, largest_share_used(first), second.judgement.verdict,
-                        largest_share_used(second.judgement)};
-  if (second.judgement.verdict != Verdict::pass) return seen;
-
+/// `cleared` has passed where `seen` did not. That stands if the difference is small, and repeats as a race does not.
+Sighting excuse_flip(Inquiry& inquiry, Sighting seen, Sighting cleared, std::string_view grounds) {
+  const Judgement& first = seen.judgement;
+  const bool small = Flip(seen).is_small_enough();
   const Judgement again = inquiry.take(variant_of(seen, Look::Kind::candidate_repeated)).judgement;
   if (again.verdict != Verdict::pass && again.verdict != Verdict::mismatch) return seen;
   const Divergence& at = *first.first_divergence;
@@ -123,16 +128,78 @@ Sighting confirm(Inquiry& inquiry, Sighting seen) {
                        std::abs(first_error(again).first / first_error(first).first - 1) < 0.01;
   // A GPU's atomic sums round otherwise from run to run, so there a flip need not repeat.
   const bool same_bits_due = seen.evidence.candidate->trace.fact("device") == "cpu";
-  if (!repeats && (same_bits_due || !flip.is_small_enough())) return as_race(std::move(seen));
-  if (!flip.is_small_enough()) return seen;
+  if (!repeats && (same_bits_due || !small)) return as_race(std::move(seen));
+  if (!small) return seen;
 
-  second.judgement.confirmation = first.confirmation;
-  second.judgement.warnings.push_back(
-      fmt::format("a first run differed in `{}` at step {}, by {:.2g}. Both sides agree from slightly changed weights, "
-                  "so round-off "
-                  "flipped a sign there{}",
-                  at.metric, at.step, first_error(first).first, repeats ? "" : ", unless the training has a race"));
-  return second;
+  cleared.judgement.confirmation = first.confirmation;
+  cleared.judgement.warnings.push_back(fmt::format(
+      "a first run differed in `{}` at step {}, by {:.2g}. {}, so round-off flipped a sign there{}", at.metric, at.step,
+      first_error(first).first, grounds, repeats ? "" : ", unless the training has a race"));
+  return cleared;
+}
+
+/// Whether a second look has the error that the first one has at its first divergence.
+bool shows_again(const Sighting& first, const Sighting& second) {
+  const Divergence& at = first.judgement.first_divergence.value();
+  const bool in_weights = !first.judgement.diverges_first(metric::gradients);
+  const auto& bad = first.judgement.bad_tensors;
+  const auto names = bad.find(in_weights ? metric::parameters : metric::gradients);
+  if (names == bad.end() || names->second.empty() || !first.judgement.diverges_first(names->first))
+    return !second.judgement.agrees_through(at.metric, at.step);
+  const auto error_in = [&](const Evidence& evidence) {
+    const auto of = [&](const Run& run) {
+      const Step& step = step_of(run.trace, at.step);
+      return tensor_of(in_weights ? step.parameters : step.gradients, names->second.front()).sketch;
+    };
+    return of(*evidence.candidate).minus(of(evidence.reference()));
+  };
+  return recurs(error_in(first.evidence), error_in(second.evidence));
+}
+
+bool ran_through(const Sighting& seen) {
+  return seen.evidence.reference().outcome.kind == Outcome::Kind::finished &&
+         seen.evidence.candidate->outcome.kind == Outcome::Kind::finished;
+}
+
+}  // namespace
+
+/// An activation or an update that stands on zero can change its sign by round-off, and then moves the run far more
+/// than the nudge did. That depends on the exact weights, as a bug does not, and it repeats, as a race does not.
+Sighting confirm(Inquiry& inquiry, Sighting seen) {
+  if (seen.judgement.verdict != Verdict::mismatch) return seen;
+  if (seen.evidence.calibration == nullptr) return unless_unrepeatable(inquiry, std::move(seen));
+  if (!Flip(seen).is_conceivable()) return seen;
+  Sighting second = inquiry.take(perturbed_from(seen));
+  note_confirmation(seen.judgement, second.judgement);
+  if (second.judgement.verdict != Verdict::pass) return seen;
+  return excuse_flip(inquiry, std::move(seen), std::move(second), "Both sides agree from slightly changed weights");
+}
+
+Sighting confirm_in_lock_step(Inquiry& inquiry, Sighting locked) {
+  if (locked.judgement.verdict != Verdict::mismatch) return locked;
+  if (const Flip flip(locked); !flip.is_conceivable() || !flip.is_small_enough() || flip.stretches_a_tensor())
+    return locked;
+  const Sighting second = inquiry.take(perturbed_from(locked));
+  if (!ran_through(second)) return locked;
+
+  Sighting both{.evidence = locked.evidence};
+  LockStepEvidence& lock_step = both.evidence.lock_step.value();
+  lock_step.second_reference = &second.evidence.reference().trace;
+  lock_step.second_candidate = &second.evidence.candidate->trace;
+  both.judgement = judge(both.evidence, inquiry.criteria());
+  note_confirmation(locked.judgement, both.judgement);
+  both.judgement.confirmation = locked.judgement.confirmation;
+  if (both.judgement.verdict != Verdict::pass) return both;
+  return excuse_flip(inquiry, std::move(locked), std::move(both), "From slightly changed weights that error is gone");
+}
+
+Sighting clear_by_lock_step(Inquiry& inquiry, Sighting free, Sighting locked) {
+  const Sighting second = inquiry.take(perturbed_from(free));
+  if (ran_through(second) && Flip(free).is_small_enough() && !shows_again(free, second))
+    return excuse_flip(inquiry, std::move(free), std::move(locked), "Both sides agree in lock-step");
+  free.judgement.agrees_in_lock_step = ran_through(second) && free.judgement.first_divergence.value().step > 1 &&
+                                       shows_again(free, second) && free.judgement.diverges_first(metric::gradients);
+  return free;
 }
 
 }  // namespace gradgate

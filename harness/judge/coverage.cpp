@@ -40,11 +40,8 @@ void describe_coverage(const Evidence& evidence, const Criteria& criteria, Judge
   Coverage& coverage = judgement.coverage;
   const auto gradients = judgement.metrics.find(metric::gradients);
   const auto norm = judgement.metrics.find(metric::grad_norm);
-  if (gradients != judgement.metrics.end() && gradients->second.steps_compared > 0) {
-    for (const auto& [step, tolerance] : judgement.gradient_tolerance) {
-      coverage.gradient_error = std::max(coverage.gradient_error.value_or(0), tolerance);
-    }
-  } else if (norm != judgement.metrics.end() && norm->second.steps_compared > 0) {
+  const bool saw_tensors = gradients != judgement.metrics.end() && gradients->second.steps_compared > 0;
+  if (!saw_tensors && norm != judgement.metrics.end() && norm->second.steps_compared > 0) {
     coverage.gradient_error = std::ranges::max(norm->second.thresholds);
     coverage.left_out.emplace_back("the gradients' direction, as only their norm was seen");
   }

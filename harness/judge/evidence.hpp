@@ -25,12 +25,22 @@ struct Run {
 };
 
 struct Calibration;
+struct StepNoise;
+
+/// What a look in lock-step is judged with.
+struct LockStepEvidence {
+  const StepNoise* same_forward = nullptr;  ///< For the steps at which both runs' outputs have the same bits.
+  const StepNoise* other_forward = nullptr;
+  const Trace* second_reference = nullptr;  ///< The same pair from other weights, to tell a bug from a flipped sign.
+  const Trace* second_candidate = nullptr;
+};
 
 struct Evidence {
   std::vector<const Run*> references;  ///< At least one. Several give a band for the scalars.
   const Run* candidate = nullptr;
   const Calibration* calibration = nullptr;
   Look look;  ///< How these runs were made.
+  std::optional<LockStepEvidence> lock_step;
 
   [[nodiscard]] bool pinned(Pin pin) const { return look.steering.pins.contains(pin); }
   [[nodiscard]] const Run& reference() const { return *references.front(); }
@@ -55,6 +65,7 @@ struct Criteria {
   bool names_saved = false;    ///< The user said where the trained weights must be.
   std::int64_t resume_at = 0;  ///< The step after which the candidate was to resume.
   PinChoice pin;
+  LockStepChoice lock_step = LockStepChoice::automatic;
   Expectation expectation;
 
   [[nodiscard]] Threshold threshold(const std::string& metric) const {

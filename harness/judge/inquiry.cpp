@@ -25,7 +25,7 @@ Sighting Inquiry::take(const Look& look) {
 Sighting decide(Inquiry& inquiry, const Pins& likely) {
   Sighting seen = pin_what_differs(inquiry, likely);
   if (!inquiry.criteria().can_rerun || is_caught_control(inquiry.criteria().expectation, seen.judgement)) return seen;
-  return look_past_resume(inquiry, confirm(inquiry, std::move(seen)));
+  return look_past_resume(inquiry, sharpen(inquiry, confirm(inquiry, std::move(seen))));
 }
 
 }  // namespace gradgate

@@ -40,5 +40,6 @@ Sighting decide(Inquiry& inquiry, const Pins& likely = {});
 /// The stages of `decide`. Each gives back what it was given, if it has nothing to add.
 Sighting pin_what_differs(Inquiry& inquiry, const Pins& likely);
 Sighting confirm(Inquiry& inquiry, Sighting seen);
+Sighting sharpen(Inquiry& inquiry, Sighting seen);
 
 }  // namespace gradgate

@@ -152,7 +152,8 @@ void conclude(const Evidence& evidence, const Criteria& criteria, Judgement& jud
   if (!first) {
     // Masks that differ from run to run show as noise, and have a better remedy.
     const auto layers = layout_dependent_noise(evidence);
-    if (layers && !judgement.obstacles.empty() && judgement.obstacles.front().pattern == Pattern::noise)
+    if (layers && may_be_unseeded(evidence, judgement.precision) && !judgement.obstacles.empty() &&
+        judgement.obstacles.front().pattern == Pattern::noise)
       judgement.obstacles.front() = *layers;
     judgement.verdict = judgement.obstacles.empty() ? Verdict::pass : Verdict::inconclusive;
   } else if (std::ranges::any_of(judgement.metrics,

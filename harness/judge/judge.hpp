@@ -27,8 +27,10 @@ struct Judgement {
   std::optional<std::int64_t> first_missing_step;               ///< Where one run ends before the other.
   std::string missing_steps;                                    ///< The same in words.
   std::vector<Obstacle> obstacles;                              ///< The first one explains an inconclusive verdict.
-  std::vector<Diagnosis> proofs;      ///< Faults that need no threshold, and so come with their cause.
-  bool passes_uninterrupted = false;  ///< The same layout was run without its resume, and passed.
+  std::vector<Diagnosis> proofs;         ///< Faults that need no threshold, and so come with their cause.
+  bool passes_uninterrupted = false;     ///< The same layout was run without its resume, and passed.
+  double widest_gradient_threshold = 0;  ///< Relative, of any tensor that is more than round-off.
+  bool agrees_in_lock_step = false;      ///< Of a mismatch that only the free run shows.
   Coverage coverage;
   std::optional<Confirmation> confirmation;
   std::vector<std::string> warnings;

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "judge/calibration.hpp"
 #include "judge/own_rows.hpp"
+#include "judge/tensor_math.hpp"
 
 namespace gradgate {
 namespace {
@@ -62,6 +64,15 @@ std::optional<std::string> first_place(const Evidence& evidence, const char* fac
 }
 
 bool has_unpinned_noise(const Evidence& evidence) { return !evidence.pinned(Pin::noise) && has_noise(evidence); }
+
+bool may_be_unseeded(const Evidence& evidence, Precision precision) {
+  if (!has_unpinned_noise(evidence)) return false;
+  if (evidence.calibration == nullptr) return true;
+  const Tensors& reference = step_of(evidence.reference().trace, 1).gradients;
+  const double apart = global_distance(reference, step_of(evidence.candidate->trace, 1).gradients);
+  const double least = std::max({1e-4, 2 * round_off(precision), evidence.calibration->all_gradients.until(1) / 4});
+  return apart >= least * global_norm(reference);
+}
 
 std::optional<Obstacle> layout_dependent_noise(const Evidence& evidence) {
   if (const Json found = evidence.candidate->trace.fact("unpinnable"); found.is_array() && !found.empty()) {

@@ -12,6 +12,10 @@ namespace gradgate {
 /// Whether either run has dropout, batch norm or other random draws that are its own.
 bool has_unpinned_noise(const Evidence& evidence);
 
+/// Whether that noise may differ from run to run. It would then part the candidate from the reference at the first
+/// step, as far as it does the nudged run.
+bool may_be_unseeded(const Evidence& evidence, Precision precision);
+
 /// The same as a reason not to believe a difference.
 std::optional<Obstacle> layout_dependent_noise(const Evidence& evidence);
 

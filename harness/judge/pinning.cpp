@@ -24,15 +24,17 @@ bool can_be_pinned(const Evidence& evidence) {
 
 /// Unseeded noise widens the calibrated thresholds, until they may pass anything.
 bool passes_on_noise(const Sighting& seen) {
-  return seen.judgement.verdict == Verdict::pass && has_unpinned_noise(seen.evidence) &&
+  return seen.judgement.verdict == Verdict::pass && may_be_unseeded(seen.evidence, seen.judgement.precision) &&
          seen.judgement.coverage.gradient_error > default_threshold(metric::gradients, seen.judgement.precision);
 }
 
 bool is_open(const Sighting& seen, const Criteria& criteria) {
   const Judgement& judgement = seen.judgement;
   if (judgement.verdict == Verdict::inconclusive) {
-    constexpr std::array curable{Pattern::unrepeatable, Pattern::dropout,    Pattern::batch_norm,
-                                 Pattern::noise,        Pattern::unpinnable, Pattern::different_tensors};
+    if (judgement.obstacles.front().pattern == Pattern::noise)
+      return may_be_unseeded(seen.evidence, seen.judgement.precision);
+    constexpr std::array curable{Pattern::unrepeatable, Pattern::dropout, Pattern::batch_norm, Pattern::unpinnable,
+                                 Pattern::different_tensors};
     return std::ranges::count(curable, judgement.obstacles.front().pattern) > 0;
   }
   if (judgement.verdict != Verdict::mismatch) return passes_on_noise(seen);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "common/text.hpp"
 #include "judge/calibration.hpp"
@@ -78,8 +79,8 @@ class ScalarThreshold {
     if (name_ == metric::grad_norm) {
       // A norm can move as far as its vector does.
       const double vector_drift = evidence_.calibration->all_gradients.until(pair.step);
-      return std::max(factor * std::max({drift, vector_drift, least_drift(precision_)}),
-                      2 * norm_summation_error(evidence_, pair));
+      const double allowed = factor * std::max({drift, vector_drift, least_drift(precision_)});
+      return std::max(std::min(allowed, bound_in_lock_step(pair.step)), 2 * norm_summation_error(evidence_, pair));
     }
     // The round-off of a 16-bit type would hide real bugs from the loss, which is summed in fp32.
     if (name_ == metric::loss) return factor * std::max(drift, is_low(precision_) ? 5e-5 : least_drift(precision_));
@@ -88,6 +89,15 @@ class ScalarThreshold {
   }
 
  private:
+  /// There the gradients are judged closely, and their norms can differ only as far as they do.
+  [[nodiscard]] double bound_in_lock_step(std::int64_t step) const {
+    const Tensors& reference = step_of(evidence_.reference().trace, step).gradients;
+    const double apart =
+        global_distance(step_of(evidence_.candidate->trace, step).gradients, reference) / global_norm(reference);
+    if (!evidence_.lock_step || !std::isfinite(apart)) return std::numeric_limits<double>::infinity();
+    return std::max({fallback_, 4 * round_off(precision_), 2 * apart});
+  }
+
   [[nodiscard]] bool is_exact() const { return metric::define(name_).exact; }
 
   const std::string& name_;

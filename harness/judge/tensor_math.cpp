@@ -47,6 +47,16 @@ std::optional<double> common_factor(const Tensors& candidate, const Tensors& ref
   return rest <= allowed && 3 * rest < global_distance(candidate, reference) ? std::optional(factor) : std::nullopt;
 }
 
+std::optional<double> own_factor(const Tensors& candidate, const Tensors& reference, const std::string& name) {
+  const Tensor& tensor = tensor_of(reference, name);
+  if (tensor.elements < few_elements || tensor.norm == 0) return std::nullopt;
+  return common_factor({{name, tensor_of(candidate, name)}}, {{name, tensor}}, 1);
+}
+
+bool recurs(const Sketch& error, const Sketch& again) {
+  return !(2 * again.norm() <= error.norm() || 2 * error.dot(again) <= error.norm() * again.norm());
+}
+
 Tensors parameter_changes(const Trace& trace, std::int64_t step) {
   Tensors changes = step_of(trace, step).parameters;
   for (auto& [name, tensor] : changes) {

@@ -10,6 +10,9 @@ namespace gradgate {
 /// A tensor counts as at least this share of its step's global norm, since one whose true value is zero is all noise.
 inline constexpr double least_tensor_share = 1e-2;
 
+/// A tensor this small is, like a scalar, too few numbers for one step's drift to be typical.
+inline constexpr std::int64_t few_elements = 16;
+
 /// An empty step if the trace has none such.
 const Step& step_of(const Trace& trace, std::int64_t step);
 
@@ -27,7 +30,13 @@ double best_factor(const Tensors& candidate, const Tensors& reference);
 /// That factor, if it is all that differs between them beyond a relative `tolerance`.
 std::optional<double> common_factor(const Tensors& candidate, const Tensors& reference, double tolerance);
 
+/// The same for one tensor that is large enough to have a direction.
+std::optional<double> own_factor(const Tensors& candidate, const Tensors& reference, const std::string& name);
+
 /// Each parameter's change from step 0 to `step`.
 Tensors parameter_changes(const Trace& trace, std::int64_t step);
+
+/// Whether two errors are much the same, as those of a bug are in two looks, and those of round-off are not.
+bool recurs(const Sketch& error, const Sketch& again);
 
 }  // namespace gradgate

@@ -19,12 +19,15 @@ constexpr std::size_t most_idle_ranks = 40;
 }  // namespace
 
 Json trainer_job(const Job& job) {
+  const Steering& steering = job.invocation.probe.steering;
   return {{"params", job.invocation.builtin_params},
           {"trace", job.folder.trace().string()},
           {"logs", job.folder.logs().string()},
           {"out", job.folder.out().string()},
-          {"nudge", job.invocation.probe.steering.nudge.size},
-          {"nudge_seed", job.invocation.probe.steering.nudge.seed}};
+          {"nudge", steering.nudge.size},
+          {"nudge_seed", steering.nudge.seed},
+          {"keep_weights", steering.lock_step ? steering.record : ""},
+          {"take_weights", steering.lock_step ? steering.replay : ""}};
 }
 
 class TrainerPools::Pool {

@@ -39,8 +39,10 @@
   EACH(short_window) \
   EACH(special_step) \
   EACH(some_gradients) \
+  EACH(by_a_factor) \
   EACH(its_replicas_differ) \
   EACH(what_sets_it_apart) \
+  EACH(agrees_in_lock_step) \
   EACH(gradients_after_resume) \
   EACH(gradients_point_elsewhere) \
   EACH(all_frozen) \

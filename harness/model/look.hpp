@@ -9,6 +9,8 @@ struct Look {
   enum class Kind : std::uint8_t {
     as_written,
     pinned,
+    lock_step,           ///< The candidate takes the reference's weights after every step.
+    full_precision,      ///< Both sides run without autocast and TF32.
     perturbed,           ///< Both sides start from slightly changed weights.
     candidate_repeated,  ///< The candidate runs once more, the same in every way.
     reference_repeated,  ///< A second run of the reference takes the candidate's place.
@@ -21,8 +23,9 @@ struct Look {
   bool operator==(const Look&) const = default;
 };
 
-inline constexpr auto look_names = std::to_array<std::string_view>(
-    {"as_written", "pinned", "perturbed", "candidate_repeated", "reference_repeated", "uninterrupted"});
+inline constexpr auto look_names =
+    std::to_array<std::string_view>({"as_written", "pinned", "lock_step", "full_precision", "perturbed",
+                                     "candidate_repeated", "reference_repeated", "uninterrupted"});
 constexpr const auto& names_of(Look::Kind) { return look_names; }
 
 }  // namespace gradgate

@@ -15,6 +15,10 @@ Json settings_object(const ProbeSettings& settings) {
   if (!steering.record.empty()) object["record"] = steering.record;
   if (!steering.replay.empty()) object["replay"] = steering.replay;
   if (!steering.groups.empty()) object["groups"] = steering.groups;
+  if (steering.lock_step) object["lock_step"] = true;
+  if (steering.full_precision) object["full_precision"] = true;
+  if (steering.shake > 0) object["shake"] = steering.shake;
+  if (settings.byte_limit) object["byte_limit"] = *settings.byte_limit;
   if (settings.fixed_batch) object["share_rows"] = true;
   if (!settings.batches.empty()) object["batches"] = settings.batches;
   for (const auto& [pattern, dim, blocks, parts, every] : settings.shards) {
@@ -42,6 +46,11 @@ std::map<std::string, std::string> probe_variables(const ProbeSettings& settings
   if (const Nudge nudge = settings.steering.nudge; nudge.size > 0) {
     variables["GRADGATE_NUDGE"] = fmt::format("{}", nudge.size);
     variables["GRADGATE_NUDGE_SEED"] = std::to_string(nudge.seed);
+  }
+  if (const Steering& steering = settings.steering; steering.lock_step) {
+    if (!steering.record.empty()) variables["GRADGATE_KEEP_WEIGHTS"] = steering.record;
+    if (!steering.replay.empty()) variables["GRADGATE_TAKE_WEIGHTS"] = steering.replay;
+    if (settings.byte_limit) variables["GRADGATE_BYTE_LIMIT"] = std::to_string(*settings.byte_limit);
   }
   if (const Json object = settings_object(settings); !object.empty())
     variables["GRADGATE_SETTINGS"] = dump_json(object);

@@ -33,6 +33,10 @@ struct PinChoice {
   Pins from_start;
 };
 
+enum class LockStepChoice : std::uint8_t { automatic, on, off };
+inline constexpr std::array<std::string_view, 3> lock_step_names{"auto", "on", "off"};
+constexpr const auto& names_of(LockStepChoice) { return lock_step_names; }
+
 enum class Device : std::uint8_t { automatic, cpu, cuda, as_written };
 inline constexpr std::array<std::string_view, 4> device_names{"auto", "cpu", "cuda", "as-written"};
 constexpr const auto& names_of(Device) { return device_names; }
@@ -40,13 +44,18 @@ constexpr const auto& names_of(Device) { return device_names; }
 /// What the gate changes in one run, beyond what its scenario says.
 struct Steering {
   Nudge nudge;
+  double shake = 0;  ///< A change to the gradient of the model's outputs: see docs/trace-format.md.
+  bool lock_step = false;
+  bool full_precision = false;
   Pins pins;
   std::string record;       ///< The folder that this run keeps what is pinned in.
   std::string replay;       ///< The folder of the run whose recording this one takes.
   std::vector<int> groups;  ///< By rank. The ranks of a group train on the same rows.
 
   /// Whether the candidate takes something from the reference's run.
-  [[nodiscard]] bool needs_recording() const { return pins.contains(Pin::weights) || pins.contains(Pin::samples); }
+  [[nodiscard]] bool needs_recording() const {
+    return lock_step || pins.contains(Pin::weights) || pins.contains(Pin::samples);
+  }
   auto operator<=>(const Steering&) const = default;
 };
 
@@ -56,8 +65,9 @@ struct ProbeSettings {
   std::optional<std::int64_t> steps;
   bool neutralize = false;  ///< Turn dropout off, and freeze batch norm's statistics.
   Device device = Device::automatic;
-  std::string batches;       ///< `MODULE:FUNCTION` that returns a batch.
-  bool fixed_batch = false;  ///< Each rank's batch has one size in every layout.
+  std::string batches;                     ///< `MODULE:FUNCTION` that returns a batch.
+  bool fixed_batch = false;                ///< Each rank's batch has one size in every layout.
+  std::optional<std::int64_t> byte_limit;  ///< Of one recording.
   Steering steering;
   std::vector<ShardRule> shards;
   std::vector<std::pair<std::string, std::string>> rename;  ///< Patterns, each with its new name.
@@ -71,7 +81,8 @@ struct ProbeSettings {
 std::map<std::string, std::string> probe_variables(const ProbeSettings& settings, const std::string& trace);
 
 /// Every name that `probe_variables` may give.
-inline constexpr std::array probe_variable_names{"GRADGATE_TRACE",      "GRADGATE_STEPS",      "GRADGATE_NUDGE",
-                                                 "GRADGATE_NUDGE_SEED", "GRADGATE_NEUTRALIZE", "GRADGATE_SETTINGS"};
+inline constexpr std::array probe_variable_names{
+    "GRADGATE_TRACE",    "GRADGATE_STEPS",        "GRADGATE_NUDGE",        "GRADGATE_NUDGE_SEED", "GRADGATE_NEUTRALIZE",
+    "GRADGATE_SETTINGS", "GRADGATE_KEEP_WEIGHTS", "GRADGATE_TAKE_WEIGHTS", "GRADGATE_BYTE_LIMIT"};
 
 }  // namespace gradgate

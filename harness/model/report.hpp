@@ -113,6 +113,7 @@ struct LookReport {
 /// What a verdict rests on, beside its metrics.
 struct Coverage {
   std::optional<double> gradient_error;  ///< The smallest relative error of all gradients that no step would let pass.
+  std::optional<double> scale_error;     ///< The same, where the error is one factor on all gradients.
   std::vector<std::string> left_out;     ///< A few words each.
   std::vector<std::string> followed;     ///< The axes that the reference has too, and so are not compared.
   Placement placement = Placement::as_written;

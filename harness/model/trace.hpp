@@ -54,6 +54,7 @@ struct RankStep {
   std::vector<std::string> own_indices;  ///< The places of those rows in their dataset, if known.
   std::vector<std::int64_t> passes;      ///< The rows in each micro-batch; 0 where unknown.
   bool eval_mode = false;
+  std::optional<std::int64_t> outputs;  ///< A checksum of the model's outputs, which adds up over ranks.
 };
 
 struct Collective {

@@ -33,6 +33,7 @@ Criteria criteria_for(const Scenario& scenario, const Cell& cell, const Invocati
   criteria.pin = scenario.pin;
   criteria.resume_at = run.probe.stop_at_checkpoint;
   criteria.names_saved = !run.probe.saved.empty();
+  criteria.lock_step = scenario.lock_step;
   criteria.expectation = cell.expectation;
   // `subject.steps` is only a ceiling.
   if (const auto steps = cell.run.params.integer("steps", 0); steps > 0 && !run.probe.steps) criteria.steps_due = steps;
@@ -98,8 +99,9 @@ CellReport take_looks(const Scenario& scenario, const Cell& cell, Trainings& tra
   report.coverage.followed = followed_axes(scenario, cell);
   for (const auto& [evidence, judgement] : inquiry.sightings()) {
     const Pins& pins = evidence.look.steering.pins;
+    const bool decides = evidence.look == rests_on;
     report.looks.push_back(
-        {evidence.look.kind, {pins.begin(), pins.end()}, judgement.verdict, evidence.look == rests_on});
+        {evidence.look.kind, {pins.begin(), pins.end()}, decides ? report.verdict : judgement.verdict, decides});
   }
   if (decisive.evidence.calibration == nullptr && !reference.stored() && report.metrics.contains(metric::gradients)) {
     report.warnings.emplace_back(

@@ -20,7 +20,10 @@ bool was_disturbed(const Outcome& outcome) {
 
 }  // namespace
 
-std::string label_of(const Steering& steering) { return steering.pins.empty() ? "" : "/pinned"; }
+std::string label_of(const Steering& steering) {
+  return fmt::format("{}{}{}", steering.pins.empty() ? "" : "/pinned", steering.lock_step ? "/lock-step" : "",
+                     steering.full_precision ? "/full-precision" : "");
+}
 
 std::string reference_key(const Scenario& scenario, const Cell& cell) {
   Json key{scenario.name, cell.reference_logs.empty() ? cell.reference.key : ""};
@@ -85,11 +88,33 @@ void Reference::prepare(Variant& variant) {
   run_first(variant);
   std::call_once(variant.calibrated_once, [&] {
     const Run& first = variant.runs.front();
-    if (stored() || variant.useless || !first.trace.has_gradients()) return;
+    if (stored() || variant.useless || variant.steering.lock_step || !first.trace.has_gradients()) return;
     Steering nudged = variant.steering;
     nudged.nudge = {round_off(first.trace.precision().value_or(scenario_.precision.value_or(Precision::fp32))), 0};
+    nudged.shake = nudged.nudge.size;
     variant.calibration = calibrate(first, run(variant.label + "/nudged", nudged));
   });
+}
+
+LockStepEvidence Reference::twins_for(Variant& variant, const Run& candidate) {
+  const Run& first = variant.runs.front();
+  if (variant.useless || candidate.outcome.kind != Outcome::Kind::finished) return {};
+  const auto noise_of = [&](Twin& twin, const char* label, double nudge) {
+    std::call_once(twin.once, [&] {
+      Steering steering = variant.steering;
+      steering.nudge.size = nudge;
+      steering.shake = round_off(first.trace.precision().value_or(Precision::fp32));
+      twin.noise = measure_step_noise(first, run(variant.label + label, steering));
+    });
+    return twin.noise ? &*twin.noise : nullptr;
+  };
+  const auto alike = std::ranges::count_if(
+      first.trace.steps, [&](const auto& step) { return has_same_outputs(first.trace, candidate.trace, step.first); });
+  LockStepEvidence twins;
+  if (alike > 0) twins.same_forward = noise_of(variant.same_forward, "/shaken", 0);
+  if (twins.same_forward == nullptr || alike < steps_in_lock_step(first.trace, candidate.trace))
+    twins.other_forward = noise_of(variant.other_forward, "/nudged", lock_step_nudge(first.trace));
+  return twins;
 }
 
 Steering Reference::start(const Steering& steering) {
@@ -107,6 +132,14 @@ Evidence Reference::evidence_for(const Run& candidate, const Steering& steering)
   Variant& chosen = variant(steering);
   prepare(chosen);
   Evidence evidence{.candidate = &candidate, .calibration = chosen.calibration ? &*chosen.calibration : nullptr};
+  if (steering.lock_step) {
+    // The numbers that a script logs keep the thresholds of the free run.
+    Steering free = steering;
+    free.lock_step = false;
+    free.nudge = {};
+    evidence.calibration = evidence_for(candidate, free).calibration;
+    evidence.lock_step = twins_for(chosen, candidate);
+  }
   if (steering.nudge.size == 0) {
     for (const Run& each : chosen.runs) evidence.references.push_back(&each);
     return evidence;

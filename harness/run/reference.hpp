@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "judge/calibration.hpp"
+#include "judge/step_noise.hpp"
 #include "run/trainings.hpp"
 
 namespace gradgate {
@@ -40,6 +41,12 @@ class Reference {
   void note_pins(const Pins& pins);
 
  private:
+  /// A run in lock-step with the first one, which differs from it by round-off alone.
+  struct Twin {
+    std::once_flag once;
+    std::optional<StepNoise> noise;
+  };
+
   /// Its runs under one steering.
   struct Variant {
     Steering steering;  ///< With the recording to replay, if there is one.
@@ -49,6 +56,7 @@ class Reference {
     std::once_flag run_once, calibrated_once, perturbed_once, repeated_once;
     std::vector<Run> runs;
     std::optional<Calibration> calibration;
+    Twin same_forward, other_forward;
     Run perturbed;
     Run repeated;
   };
@@ -56,6 +64,7 @@ class Reference {
   Variant& variant(Steering steering);
   void run_first(Variant& variant);
   void prepare(Variant& variant);
+  LockStepEvidence twins_for(Variant& variant, const Run& candidate);
 
   /// Many cells depend on each of these runs, so one that was disturbed is tried again.
   Run run(const std::string& label, const Steering& steering);

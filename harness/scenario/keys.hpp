@@ -6,14 +6,15 @@
 namespace gradgate::keys {
 
 inline Names scenario() {
-  return {"version", "name",      "subject", "params",        "grid",        "exclude",
-          "include", "derive",    "sample",  "reference",     "expect",      "thresholds",
-          "require", "precision", "timeout", "stall_timeout", "exit_timeout"};
+  return {"version", "name",      "subject",   "params",    "grid",          "exclude",
+          "include", "derive",    "sample",    "reference", "expect",        "thresholds",
+          "require", "precision", "lock_step", "timeout",   "stall_timeout", "exit_timeout"};
 }
 inline Names subject() {
-  return {"command", "cwd",         "env",           "files",    "when",          "setup",    "logs",    "probe",
-          "steps",   "neutralize",  "gpus_per_rank", "launcher", "launcher_args", "hostfile", "builtin", "pin",
-          "batches", "fixed_batch", "device",        "preload",  "shards",        "rename",   "resume",  "saved"};
+  return {"command", "cwd",    "env",        "files",         "when",        "setup",         "logs",
+          "probe",   "steps",  "neutralize", "gpus_per_rank", "launcher",    "launcher_args", "hostfile",
+          "builtin", "pin",    "batches",    "record_limit",  "fixed_batch", "device",        "preload",
+          "shards",  "rename", "resume",     "saved"};
 }
 
 inline Names builtin_subject() { return {"builtin", "env", "launcher", "launcher_args", "hostfile"}; }

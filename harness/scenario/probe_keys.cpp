@@ -49,6 +49,11 @@ void read_probe_keys(const Node& node, Subject& subject) {
     probe.batches = read_function_name(*key);
     needs_probe(*key, true);
   }
+  if (const Node* key = node.find("record_limit")) {
+    constexpr std::int64_t megabyte = 1'000'000;
+    probe.byte_limit = std::min<std::int64_t>(key->as_integer(0), 1'000'000'000) * megabyte;
+    needs_probe(*key, true);
+  }
   if (const Node* key = node.find("pin")) {
     subject.pin = read_pin_choice(*key);
     needs_probe(*key, !subject.pin.from_start.empty());

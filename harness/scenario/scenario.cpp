@@ -47,6 +47,13 @@ StepChoice read_step_choice(const Node& reference) {
   return choice;
 }
 
+LockStepChoice read_lock_step(const Node& node) {
+  if (node.kind == Node::Kind::scalar && node.text == "auto") return LockStepChoice::automatic;
+  const auto wanted = node.kind == Node::Kind::scalar ? parse_flag(node.text) : std::nullopt;
+  if (!wanted) node.fail_type("`auto`, `on` or `off`");
+  return *wanted ? LockStepChoice::on : LockStepChoice::off;
+}
+
 void read_metrics(const Node& root, const Overrides& overrides, Scenario& scenario) {
   std::vector<Node> entries;
   if (const Node* thresholds = root.find("thresholds")) entries = thresholds->as_map();
@@ -121,6 +128,7 @@ Scenario build_scenario(Node root, const fs::path& path, const Overrides& overri
   if (const Node* precision = file.find("precision")) {
     scenario.precision = static_cast<Precision>(precision->as_choice({precision_names.begin(), precision_names.end()}));
   }
+  if (const Node* lock_step = file.find("lock_step")) scenario.lock_step = read_lock_step(*lock_step);
   if (const Node* reference = file.find("reference")) scenario.step_choice = read_step_choice(*reference);
   read_seconds(file.find("timeout"), scenario.timeout);
   read_seconds(file.find("stall_timeout"), scenario.stall_timeout);

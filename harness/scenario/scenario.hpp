@@ -103,6 +103,7 @@ struct Scenario {
   std::optional<Precision> precision;  ///< For default thresholds, where no trace tells it.
   StepChoice step_choice;
   PinChoice pin;
+  LockStepChoice lock_step = LockStepChoice::automatic;
   std::vector<std::string> overridden_keys;  ///< By flags, and so not in `text`.
   double timeout = 600;
   double stall_timeout = 60;

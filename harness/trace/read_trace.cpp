@@ -167,6 +167,7 @@ class TraceReader {
     if (record.value("skipped", false)) ++trace_.steps[step].skipping_ranks;
     rank_->steps[step].passes = whole_numbers(record.value("passes", Json::array()));
     rank_->steps[step].eval_mode = record.value("eval_mode", false);
+    if (record.contains("outputs")) rank_->steps[step].outputs = whole_number(record["outputs"]);
   }
 
   void read_samples(const Json& record) {

@@ -68,8 +68,17 @@ Trainer::Outcome Trainer::step() {
   if (options_.evaluates_after(step)) recorder_.scalar(metric::eval_loss, evaluate());
   record_shards(recorder_, &Recorder::parameter, stage_, &Bucket::master);
   const bool go_on = recorder_.step(/*skipped=*/!updated);
+  if (recorder_.follows()) follow_reference();
   parts_.timing->after_step(*this, window);
   return {.skipped = !updated, .go_on = go_on};
+}
+
+void Trainer::follow_reference() {
+  for (Bucket* bucket : stage_.trained()) {
+    for (const Slice& slice : bucket->slices())
+      recorder_.follow(slice.spec->name, slice.of(bucket->master), slice.place);
+    bucket->publish();
+  }
 }
 
 double Trainer::accumulate(const std::vector<Batch>& batches, const Window& window) {

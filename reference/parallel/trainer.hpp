@@ -42,6 +42,7 @@ class Trainer {
   double accumulate(const std::vector<Batch>& batches, const Window& window);
   /// False if an overflow left the update out.
   bool update(const Window& window, double learning_rate);
+  void follow_reference();
   [[nodiscard]] double backward_scale() const;
 
   const Options& options_;

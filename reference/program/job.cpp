@@ -61,6 +61,7 @@ void train(const Job& job, const World& world, Recorder& recorder) {
   recorder.fact("optimizer", options.optimizer == "sgd" ? "sgd" : "adaptive");
   recorder.fact("device", device.str());
   recorder.fact("group_size", world.size());
+  recorder.can_lock_step();
   recorder.versions(backend_versions());
 
   const double cpu_at_start = working_cpu_seconds();

@@ -28,6 +28,8 @@ Job parse_job(const std::string& text) {
     job.recording.folder = json.value("trace", job.recording.folder);
     job.recording.nudge = json.value("nudge", job.recording.nudge);
     job.recording.nudge_seed = json.value("nudge_seed", job.recording.nudge_seed);
+    job.recording.keep_weights = json.value("keep_weights", job.recording.keep_weights);
+    job.recording.take_weights = json.value("take_weights", job.recording.take_weights);
     job.logs = json.value("logs", "");
     job.out = json.value("out", ".");
     return job;

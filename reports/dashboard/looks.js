@@ -5,6 +5,7 @@ const LOOKS = {
   as_written: ["as written", "The training ran unchanged."],
   pinned: ["pinned", ""],
   lock_step: ["in lock-step", "Before every step, the cell's weights were set to the reference's."],
+  full_precision: ["in full precision", "Both runs went without autocast and TF32, which is other code than you run."],
   perturbed: ["from perturbed weights", "Both runs started from slightly changed weights, to rule out round-off."],
   candidate_repeated: ["run again", "The cell ran once more, to see whether it repeats."],
   uninterrupted: ["not interrupted", "The same layout ran without the resume, to tell which of the two is at fault."],
@@ -33,9 +34,10 @@ const restsOnText = (cell) => (cell.look ? `judged ${lookName(cell.look)}` : "")
 const STANDING_OF_VERDICT = { pass: "passed", inconclusive: "unjudged", skipped: "skipped" };
 
 function looksSection({ looks = [], coverage = {}, verdict }) {
-  const { gradient_error: error, left_out: leftOut = [], followed = [] } = coverage;
+  const { gradient_error: error, scale_error: scale, left_out: leftOut = [], followed = [] } = coverage;
   const limits = [
     verdict === "pass" && error != null && `A gradient error of ${percentText(error)} would have been caught.`,
+    verdict === "pass" && scale != null && `So would one of ${percentText(scale)} in their size.`,
     leftOut.length > 0 && `Left out: ${leftOut.join("; ")}.`,
     followed.length > 0 && `Not compared, since the reference has it too: ${listText(followed)}.`,
   ].filter(Boolean);

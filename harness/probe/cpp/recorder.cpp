@@ -11,6 +11,7 @@
 #include <limits>
 
 #include "json_text.hpp"
+#include "kept_weights.hpp"
 
 namespace gradgate {
 namespace {
@@ -76,6 +77,9 @@ std::string encode_map(const std::map<std::string, Value>& values) {
 Recorder::Settings Recorder::Settings::from_environment() {
   Settings settings;
   if (const char* folder = std::getenv("GRADGATE_TRACE")) settings.folder = folder;
+  if (const char* folder = std::getenv("GRADGATE_KEEP_WEIGHTS")) settings.keep_weights = folder;
+  if (const char* folder = std::getenv("GRADGATE_TAKE_WEIGHTS")) settings.take_weights = folder;
+  settings.byte_limit = number_from_environment({"GRADGATE_BYTE_LIMIT"}, settings.byte_limit);
   settings.rank = number_from_environment({"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}, 0);
   settings.world_size =
       number_from_environment({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}, 1);
@@ -141,6 +145,7 @@ void Recorder::watch(const std::string& name, const at::Tensor& parameter, const
     precision_bits_ = bits;
   }
   if (!has_device_) fact("device", parameter.device().str());
+  can_lock_step();
   nudge(parameter, shard);
   initial_parameter(name, parameter, shard);
 }
@@ -160,8 +165,43 @@ bool Recorder::step(bool skipped) {
   Object record = record_of("step").add("step", step_);
   if (skipped) record.add_json("skipped", "true");
   write(record.text(), /*flush=*/true);
+  const bool go_on = settings_.steps <= 0 || step_ < settings_.steps;
+  follows_ = false;
+  if (go_on) guarded("the weights for lock-step", [this] { keep_step(); });
   ++step_;
-  return settings_.steps <= 0 || step_ <= settings_.steps;
+  for (const Watched& watched : watched_) {
+    if (watched.parameter.requires_grad()) follow(watched.name, watched.parameter, watched.shard);
+  }
+  return go_on;
+}
+
+void Recorder::can_lock_step() {
+  if (std::exchange(can_lock_step_, true)) return;
+  write_fact("can_lock_step", "true");
+  if (!settings_.keep_weights.empty() || !settings_.take_weights.empty()) fact("lock_step", 0);
+}
+
+void Recorder::keep(std::string_view name, const at::Tensor& values, const Shard& shard) {
+  kept_bytes_ += kept_weights::bytes_of(values);
+  const bool whole = shard.shape.empty() || c10::multiply_integers(shard.shape) == values.numel();
+  // Once something is left out nothing more is kept, so that the steps have no gap.
+  if (!whole || kept_bytes_ > settings_.byte_limit || !kept_weights::save(settings_.keep_weights, step_, name, values))
+    settings_.keep_weights.clear();
+}
+
+void Recorder::keep_step() {
+  const bool keeps = !settings_.keep_weights.empty() &&
+                     (settings_.rank > 0 || kept_weights::close_step(settings_.keep_weights, step_));
+  follows_ = !settings_.take_weights.empty() && kept_weights::has_step(settings_.take_weights, step_);
+  if (keeps || follows_) fact("lock_step", static_cast<double>(step_));
+}
+
+void Recorder::follow(std::string_view name, const at::Tensor& values, const Shard& shard) {
+  if (!follows_) return;
+  guarded(name, [&] {
+    kept_weights::load(settings_.take_weights, step_ - 1, name, values, shard);
+    if (settings_.nudge != 0) nudge_values(values, shard, settings_.nudge, settings_.nudge_seed);
+  });
 }
 
 void Recorder::scalar(std::string_view name, double value) {
@@ -205,6 +245,7 @@ void Recorder::gradient(std::string_view name, const at::Tensor& values, const S
 
 void Recorder::parameter(std::string_view name, const at::Tensor& values, const Shard& shard) {
   write_tensor("parameter", step_, name, values, shard);
+  if (!settings_.keep_weights.empty() && settings_.rank == 0) guarded(name, [&] { keep(name, values, shard); });
 }
 
 void Recorder::write_tensor(std::string_view kind, std::int64_t step, std::string_view name, const at::Tensor& values,

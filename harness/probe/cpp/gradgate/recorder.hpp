@@ -36,6 +36,9 @@ class Recorder {
     double nudge = 0;
     std::uint64_t nudge_seed = 0;
     bool neutralize = false;
+    std::string keep_weights;  ///< In lock-step: the folder that this run keeps each step's weights in,
+    std::string take_weights;  ///< or the one that it takes them from.
+    std::int64_t byte_limit = std::int64_t{1} << 32;
 
     /// From the gate's variables, and the rank variables of torchrun, Open MPI, MPICH or Slurm.
     static Settings from_environment();
@@ -62,7 +65,8 @@ class Recorder {
 
   /// Records the watched parameters' gradients. Call it after they are reduced over ranks, and before clipping.
   void gradients(double loss_scale = 1);
-  /// Records the watched parameters and closes the step. False: the gate wants no more steps, so leave the loop.
+  /// Records the watched parameters and closes the step. In lock-step it then sets them to the reference's.
+  /// False: the gate wants no more steps, so leave the loop.
   [[nodiscard]] bool step(bool skipped = false);
 
   /// These belong to the step that is open.
@@ -75,6 +79,11 @@ class Recorder {
   void initial_parameter(std::string_view name, const at::Tensor& values, const Shard& shard = {});
   void gradient(std::string_view name, const at::Tensor& values, const Shard& shard = {});
   void parameter(std::string_view name, const at::Tensor& values, const Shard& shard = {});
+  /// After `step`: whether the gate has weights for the next one. If so, `follow` sets each shard to them.
+  /// A training that calls these says so with `can_lock_step`, before its first step.
+  [[nodiscard]] bool follows() const { return follows_; }
+  void follow(std::string_view name, const at::Tensor& values, const Shard& shard = {});
+  void can_lock_step();
 
   /// Call it just before a collective, so that a hang can be explained. `group` and `peer` are ranks of the world.
   void collective(std::string_view kind, const std::vector<int>& group, const at::Tensor& values,
@@ -102,6 +111,8 @@ class Recorder {
   template <typename Action>
   void guarded(std::string_view subject, Action action);
   void write(const std::string& record, bool flush = false);
+  void keep(std::string_view name, const at::Tensor& values, const Shard& shard);
+  void keep_step();
   void write_fact(std::string_view name, const std::string& json);
   void write_tensor(std::string_view kind, std::int64_t step, std::string_view name, const at::Tensor& values,
                     const Shard& shard);
@@ -114,6 +125,9 @@ class Recorder {
   int exceptions_at_start_;
   bool has_device_ = false;
   bool nudged_ = false;
+  bool can_lock_step_ = false;
+  bool follows_ = false;
+  std::int64_t kept_bytes_ = 0;
   bool over_ = false;
 };
 

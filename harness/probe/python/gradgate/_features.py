@@ -12,17 +12,22 @@ from gradgate._probe.noise import Noise
 from gradgate._probe.optimizer_state import OptimizerState
 from gradgate._probe.precision import Precision
 from gradgate._probe.samples import Samples
+from gradgate._steering.full_precision import FullPrecision
+from gradgate._steering.lock_step import LockStep, Outputs
 from gradgate._steering.neutralize import Neutralize
 from gradgate._steering.nudge import Nudge
 from gradgate._steering.pins.noise import PinNoise
 from gradgate._steering.pins.rows import PinRows
 from gradgate._steering.pins.weights import PinWeights
 from gradgate._steering.placing import PlaceWeights
+from gradgate._steering.shake import Shake
 
 FEATURES: tuple[type[Listener], ...] = (
     PlaceWeights,
     PinWeights,
     Nudge,
+    Shake,
+    FullPrecision,
     PinRows,
     PinNoise,
     Neutralize,
@@ -35,4 +40,6 @@ FEATURES: tuple[type[Listener], ...] = (
     Buffers,
     OptimizerState,
     Checkpoints,
+    Outputs,
+    LockStep,  # Last, so that the others see each step's own weights.
 )

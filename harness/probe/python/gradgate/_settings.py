@@ -35,6 +35,8 @@ class Settings(NamedTuple):
     byte_limit: int = 1 << 32
     batches: str = ""
     lock_step: bool = False
+    shake: float = 0.0
+    full_precision: bool = False
     shards: Sequence[Shard] = ()
     rename: Sequence[tuple[str, str]] = ()
     out: str = ""

@@ -64,7 +64,7 @@ class Precision(Listener):
             trace.fact("device", str(next((p for p in pieces if not p.data.is_cpu), pieces[0]).data.device))
 
     def before_forward(self, call: Call) -> None:
-        if call.trains:
+        if call.trains and not settings().full_precision:
             self._found |= _autocast_precisions()
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:

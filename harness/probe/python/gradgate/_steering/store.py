@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,12 @@ _save, _load = torch.serialization.save, torch.serialization.load  # Not those t
 
 def _path(folder: str, key: str, rank: object) -> str:
     return os.path.join(folder, f"{key}.rank-{rank}.pt")
+
+
+def _free_bytes() -> int:
+    """This rank's share of the disk that the recording is on."""
+    os.makedirs(settings().record, 0o700, exist_ok=True)
+    return shutil.disk_usage(settings().record).free // trace.world_size
 
 
 class Store:
@@ -50,6 +57,9 @@ class Store:
         self._bytes += os.path.getsize(path)
         return True
 
+    def remove(self, key: str) -> None:
+        os.remove(_path(settings().record, key, trace.rank))
+
     def load(self, key: str) -> list[Any]:
         """In the order of the ranks. The tensors are mapped from their files, so only what is used is read."""
         paths = sorted(glob.glob(_path(glob.escape(settings().replay), key, "*")), key=lambda path: (len(path), path))
@@ -61,7 +71,7 @@ class Store:
     def save_weights(self, key: str, weights: Mapping[str, Weight], *, if_room: bool = False) -> bool:
         """With `if_room` they are left out, and the store stays open, if they would take half of the room left."""
         size = sum(piece.data.nbytes for weight in weights.values() for piece in weight.values())
-        if (if_room and 2 * size > self._room()) or not self.has_room(size):
+        if (if_room and 2 * size > min(self._room(), _free_bytes())) or not self.has_room(size):
             return False
         return self.save(key, {name: [vars(p) for p in weight.export()] for name, weight in weights.items()}, size)
 

@@ -1,0 +1,144 @@
+#include "judge/step_noise.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "judge/defaults.hpp"
+#include "judge/tensor_math.hpp"
+
+namespace gradgate {
+namespace {
+
+constexpr std::int64_t neighbours = 4;
+
+/// Round-off varies little from step to step. A flipped sign is hundreds of times as large, and no guide.
+constexpr double most_above_median = 10;
+
+/// In fp32, a large model may flip a sign at every step of the twin. The candidate's own flips are confirmed instead.
+constexpr double most_without_a_flip = 1e-5;
+
+std::optional<std::int64_t> outputs_of(const Trace& trace, std::int64_t step) {
+  constexpr std::int64_t modulus = std::int64_t{1} << 48;
+  std::optional<std::int64_t> sum;
+  for (const auto& rank : trace.ranks) {
+    const auto found = rank.steps.find(step);
+    if (found == rank.steps.end() || !found->second.outputs) return std::nullopt;
+    sum = (sum.value_or(0) + found->second.outputs.value_or(0)) % modulus;
+  }
+  return sum;
+}
+
+double median_of(const std::vector<double>& sorted) { return sorted.empty() ? 0 : sorted[(sorted.size() - 1) / 2]; }
+
+}  // namespace
+
+void Scatter::set(std::int64_t step, double distance) {
+  if (std::isfinite(distance)) distances_[step] = distance;
+}
+
+std::vector<double> Scatter::near(std::int64_t step) const {
+  std::vector<double> found;
+  for (auto entry = distances_.lower_bound(step - neighbours); entry != distances_.upper_bound(step + neighbours);
+       ++entry) {
+    // A tensor that a step leaves out, as one of experts may, says nothing of the others.
+    if (entry->second > 0) found.push_back(entry->second);
+  }
+  std::ranges::sort(found);
+  const double most = most_above_median * median_of(found);
+  for (double& distance : found) distance = std::min(distance, most);
+  return found;
+}
+
+double Scatter::typical(std::int64_t step) const {
+  const double median = median_of(near(step));
+  const auto own = distances_.find(step);
+  return own == distances_.end() ? median : std::clamp(own->second, median, most_above_median * median);
+}
+
+double Scatter::largest(std::int64_t step) const {
+  const auto found = near(step);
+  return found.empty() ? 0 : found.back();
+}
+
+const StepNoise::OfTensor& StepNoise::of(const std::string& name) const {
+  static const OfTensor none;
+  const auto found = tensors.find(name);
+  return found == tensors.end() ? none : found->second;
+}
+
+std::optional<StepNoise> measure_step_noise(const Run& reference, const Run& twin) {
+  const Trace& trace = twin.trace;
+  const auto steps = steps_in_lock_step(reference.trace, trace);
+  const bool changed = trace.fact("nudged").is_number() || trace.fact("shaken").is_number();
+  const bool sound = std::ranges::none_of(trace.ranks, [](const auto& rank) { return rank.probe_error.has_value(); });
+  if (twin.outcome.kind != Outcome::Kind::finished || !twin.unreadable.empty() || !changed || !sound ||
+      steps < steps_in_lock_step(reference.trace, reference.trace)) {
+    return std::nullopt;
+  }
+  const bool flips_stand_out = !is_low(reference.trace.precision().value_or(Precision::fp32));
+  StepNoise noise;
+  for (const auto& [number, step] : reference.trace.steps) {
+    const Step& other = step_of(trace, number);
+    if (number == 0 || number > steps || step.skipping_ranks > 0 || other.skipping_ranks > 0) continue;
+    const double drift = global_distance(step.gradients, other.gradients) / global_norm(step.gradients);
+    const double share = flips_stand_out && drift > most_without_a_flip ? most_without_a_flip / drift : 1;
+    noise.all_gradients.set(number, share * drift);
+    for (const auto& [name, tensor] : step.gradients) {
+      const Tensor& moved = tensor_of(other.gradients, name);
+      noise.tensors[name].gradient.set(number, share * tensor.sketch.minus(moved.sketch).norm());
+      noise.tensors[name].length.set(number, share * std::abs(tensor.norm - moved.norm));
+    }
+    for (const auto& [name, tensor] : step.parameters)
+      noise.tensors[name].update.set(number, update_error(reference.trace, trace, name, number).norm());
+  }
+  return noise;
+}
+
+double lock_step_nudge(const Trace& reference) {
+  const Precision precision = reference.precision().value_or(Precision::fp32);
+  if (!is_low(precision)) return round_off(precision);
+  const bool stored_coarsely = std::ranges::any_of(step_of(reference, 0).parameters,
+                                                   [](const auto& entry) { return is_low(entry.second.dtype); });
+  // Either way, one weight in five or so rounds to its neighbour.
+  return round_off(precision) * (stored_coarsely ? 0.6 : 0.25);
+}
+
+std::int64_t steps_in_lock_step(const Trace& reference, const Trace& follower) {
+  std::int64_t steps = std::min(reference.last_step(), follower.last_step());
+  for (const Trace* trace : {&reference, &follower}) {
+    for (const auto& rank : trace->ranks) {
+      const Json last = rank.facts.value("lock_step", Json());
+      if (last.is_number_integer()) steps = std::min(steps, last.get<std::int64_t>() + 1);
+    }
+    if (trace->fact("lock_step").is_null()) return 0;
+  }
+  return steps;
+}
+
+bool has_same_outputs(const Trace& reference, const Trace& candidate, std::int64_t step) {
+  const auto outputs = outputs_of(reference, step);
+  return outputs && outputs == outputs_of(candidate, step);
+}
+
+const StepNoise* noise_at(const Evidence& evidence, std::int64_t step) {
+  const LockStepEvidence twins = evidence.lock_step.value_or(LockStepEvidence{});
+  const bool same = has_same_outputs(evidence.reference().trace, evidence.candidate->trace, step);
+  return same && twins.same_forward != nullptr ? twins.same_forward : twins.other_forward;
+}
+
+Sketch update_error(const Trace& reference, const Trace& follower, const std::string& name, std::int64_t step) {
+  const auto apart = [&](std::int64_t at) {
+    return tensor_of(step_of(follower, at).parameters, name)
+        .sketch.minus(tensor_of(step_of(reference, at).parameters, name).sketch);
+  };
+  // What lay between the runs at the start is a nudge, which the follower makes again after every step.
+  const Sketch now = apart(step);
+  const Sketch fresh = now.minus(apart(0));
+  const bool coarse = is_low(tensor_of(step_of(follower, step).parameters, name).dtype);
+  if (!coarse && follower.fact("master_weights") != true) return fresh;
+  // A master copy is not set, and so brings the errors of all earlier updates along.
+  const Sketch carried = now.minus(apart(step - 1));
+  return carried.norm() < fresh.norm() ? carried : fresh;
+}
+
+}  // namespace gradgate

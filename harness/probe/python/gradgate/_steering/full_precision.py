@@ -1,0 +1,31 @@
+"""Turns autocast and TF32 off, for a sharp look at a model that is too large for lock-step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from gradgate._probe.events import Call, Listener
+from gradgate._probe.hooks import Watch, watch
+from gradgate._settings import settings
+
+
+def _enter(autocast: Any) -> Watch:
+    autocast._enabled = False
+    yield None
+
+
+class FullPrecision(Listener):
+    @staticmethod
+    def is_wanted() -> bool:
+        return settings().full_precision
+
+    def __init__(self) -> None:
+        watch(torch.autocast, "__enter__", _enter)
+
+    def before_forward(self, call: Call) -> None:
+        for kind in ("cpu", "cuda"):  # The first pass is already inside its autocast.
+            torch.set_autocast_enabled(kind, False)
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.allow_tf32 = False
