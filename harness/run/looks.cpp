@@ -40,6 +40,16 @@ Criteria criteria_for(const Scenario& scenario, const Cell& cell, const Invocati
   return criteria;
 }
 
+/// Whether `name` is an axis in which no cell differs from its reference.
+bool is_never_compared(const Scenario& scenario, const std::string& name) {
+  const auto differs = [&](const Cell& cell) {
+    const Value* own = cell.run.params.find(name);
+    const Value* other = cell.reference.params.find(name);
+    return own != nullptr && other != nullptr && *own != *other;
+  };
+  return std::ranges::count(scenario.axes, name) > 0 && std::ranges::none_of(scenario.cells, differs);
+}
+
 /// The axes that this cell's reference has as the cell does, though they are not those of one device.
 std::vector<std::string> followed_axes(const Scenario& scenario, const Cell& cell) {
   std::vector<std::string> followed;
@@ -47,8 +57,7 @@ std::vector<std::string> followed_axes(const Scenario& scenario, const Cell& cel
     const Value* other = cell.reference.params.find(name);
     if (!cell.reference_logs.empty() || other == nullptr || *other != value) continue;
     const auto* const layout = axis::find(name);
-    const bool varies =
-        layout != nullptr ? value.json != layout->on_one_device : std::ranges::count(scenario.axes, name) > 0;
+    const bool varies = layout != nullptr ? value.json != layout->on_one_device : is_never_compared(scenario, name);
     if (varies) followed.push_back(name);
   }
   return followed;

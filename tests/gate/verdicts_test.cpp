@@ -14,6 +14,18 @@ TEST_F(ToyGate, AHealthyGridPassesAndAnUnsplitCellIsRunTwice) {
   EXPECT_THAT(survivors(), IsEmpty());
 }
 
+TEST_F(ToyGate, OnlyAnAxisThatTheReferenceFollowsIsSaidNotToBeCompared) {
+  sandbox.write("toy.yaml", R"(
+subject: {command: [sh, -c, "echo step 1 loss 2.5000; echo step 2 loss 1.5000", "{size}", "{fused}"], probe: false}
+grid: {size: [small, large], fused: [first, second]}
+reference: {params: {fused: first}}
+)");
+  ASSERT_EQ(run(), 0) << output;
+  const Json cells = sandbox.json("gradgate-out/report.json").at("cells");
+  ASSERT_EQ(cells.size(), 4U);
+  for (const Json& cell : cells) EXPECT_EQ(cell.at("coverage").at("followed"), Json::array({"size"})) << cell["id"];
+}
+
 TEST_F(ToyGate, AScaledLossFailsWithItsRatio) {
   scenario("half");
   EXPECT_EQ(run(), 1) << output;
