@@ -28,6 +28,10 @@ void note_pins(const Evidence& evidence, Judgement& judgement) {
   if (evidence.pinned(Pin::samples)) left_out.emplace_back("the order of the rows");
   const Json source = evidence.candidate->trace.fact("rows_source");
   if (source.is_string()) judgement.notes.push_back("the rows were pinned at " + source.get<std::string>());
+  if (const Json place = evidence.candidate->trace.fact("rollouts_source"); place.is_string()) {
+    left_out.emplace_back("which tokens are generated");
+    judgement.notes.push_back("the generations were pinned at " + place.get<std::string>());
+  }
   if (!evidence.pinned(Pin::noise)) return;
   if (first_place(evidence, "dropout") || first_place(evidence, "random"))
     left_out.emplace_back("the script's own random draws");

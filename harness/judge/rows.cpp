@@ -6,6 +6,7 @@
 #include "judge/layout_effect.hpp"
 #include "judge/noise.hpp"
 #include "judge/own_rows.hpp"
+#include "judge/split_rows.hpp"
 #include "judge/tally.hpp"
 #include "judge/tensor_math.hpp"
 #include "model/metrics.hpp"
@@ -31,6 +32,7 @@ class RowFaults {
     if (auto fault = shared_rows()) return fault;
     for (const auto step : steps_) {
       if (auto fault = repeated_step(step)) return fault;
+      if (!evidence_.pinned(Pin::samples) && is_recut(evidence_, step)) continue;
       // A layout may cut or pad its rows, and its gradients then agree.
       if (judgement.agrees_through(metric::gradients, step) && !evidence_.pinned(Pin::samples)) continue;
       if (auto fault = wrong_size(step); fault && !judgement.agrees_through(metric::gradients, step)) return fault;
@@ -158,7 +160,7 @@ void judge_samples(const Evidence& evidence, const Criteria& criteria, const std
     const auto& reference = step_of(evidence.reference().trace, number).samples;
     const auto& candidate = step_of(evidence.candidate->trace, number).samples;
     if (reference.empty() || candidate.empty()) continue;
-    const auto difference = compare_samples(reference, candidate);
+    const auto difference = compare_samples(reference, is_recut(evidence, number) ? reference : candidate);
     const auto rows = static_cast<double>(std::max(1, difference.reference_rows));
     // A pin has made the rows equal, and must not hide that the script's own were wrong.
     const double error = difference.wrong() == 0 && fault && fault->step == number ? 1 : difference.wrong() / rows;
@@ -180,7 +182,7 @@ bool has_other_rows(const Evidence& evidence, const Criteria& criteria, const Ju
 
 std::vector<int> row_groups(const Evidence& evidence, const Criteria& criteria) {
   const RowFaults rows(evidence, criteria, {1});
-  const auto& groups = rows.groups();
+  const auto groups = with_later_stages(rows.groups(), evidence.candidate->trace);
   const bool shared = !groups.empty() && std::cmp_less(std::ranges::max(groups) + 1, groups.size());
   return shared && rows.groups_are_meant() ? groups : std::vector<int>{};
 }

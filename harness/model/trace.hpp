@@ -53,6 +53,7 @@ struct RankStep {
   std::vector<std::string> own_rows;     ///< What the script drew before a pin replaced it.
   std::vector<std::string> own_indices;  ///< The places of those rows in their dataset, if known.
   std::vector<std::int64_t> passes;      ///< The rows in each micro-batch; 0 where unknown.
+  std::optional<std::uint64_t> content;  ///< Its low 32 bits are a sum over the tokens of `rows`.
   bool eval_mode = false;
   std::optional<std::int64_t> outputs;  ///< A checksum of the model's outputs, which adds up over ranks.
 };

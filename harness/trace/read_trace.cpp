@@ -172,6 +172,10 @@ class TraceReader {
 
   void read_samples(const Json& record) {
     const auto step = whole_number(record.at("step"));
+    if (record.contains("content")) {
+      auto& content = rank_->steps[step].content;
+      content = content.value_or(0) + static_cast<std::uint64_t>(whole_number(record["content"]));
+    }
     for (const auto& row : record.at("rows")) {
       ++trace_.steps[step].samples[rank_->steps[step].rows.emplace_back(row.get<std::string>())];
     }

@@ -17,6 +17,7 @@ from gradgate._steering.lock_step import LockStep, Outputs
 from gradgate._steering.neutralize import Neutralize
 from gradgate._steering.nudge import Nudge
 from gradgate._steering.pins.noise import PinNoise
+from gradgate._steering.pins.rollouts import PinRollouts
 from gradgate._steering.pins.rows import PinRows
 from gradgate._steering.pins.weights import PinWeights
 from gradgate._steering.placing import PlaceWeights
@@ -28,6 +29,7 @@ FEATURES: tuple[type[Listener], ...] = (
     Nudge,
     Shake,
     FullPrecision,
+    PinRollouts,
     PinRows,
     PinNoise,
     Neutralize,

@@ -22,7 +22,9 @@ from gradgate._probe.weights import Weight, master_refreshers, pieces_of, resolv
 
 _optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
 _distributed: Any = WeakIdKeyDictionary()  # For each parameter of a distributed optimizer, a reference to that.
+_freed_losses: Any = WeakIdKeyDictionary()  # The last stage frees its loss, too, ahead of the backward pass.
 
+_SCHEDULES = "megatron.core.pipeline_parallel.schedules"
 _EMBEDDING = "embedding.word_embeddings.weight"
 
 
@@ -77,7 +79,7 @@ def _places(model: Module) -> dict[str, Place]:
     if not any(type(module).__module__.startswith("megatron.") for module in modules.values()):
         return {}
     if not (getattr(model, "pre_process", True) and getattr(model, "post_process", True)):
-        stages[model] = 0 if model.pre_process else 1
+        stages[model] = 0 if model.pre_process else 1 + (getattr(model, "vp_stage", None) or 0)
     renamed, places = {"": ""}, {}
     for path, module in modules.items():
         parent, _, key = path.rpartition(".")
@@ -134,9 +136,15 @@ def _scale_loss(optimizer: Any, *_: Any, **__: Any) -> Watch:
     yield None
 
 
+def _deallocate(output: object, *_: Any, **__: Any) -> Watch:
+    if isinstance(output, Tensor) and output.numel() == 1:
+        _freed_losses.setdefault(output, output.detach().clone())
+    yield None
+
+
 def _backward(output: Tensor, grad_output: object) -> Watch:
     """A stage that frees its outputs calls autograd's engine itself."""
-    training.before_backward([output], grad_output is None)
+    training.before_backward([_freed_losses.get(output, output)], grad_output is None)
     yield None
     training.after_backward()
 
@@ -155,10 +163,14 @@ def _watch_optimizers() -> None:
     watch(module.MegatronOptimizer, "scale_loss", _scale_loss)
 
 
+def _watch_schedules() -> None:
+    watch(sys.modules[_SCHEDULES], "custom_backward", _backward, BACKWARD)
+    watch(sys.modules[_SCHEDULES], "deallocate_output_tensor", _deallocate)
+
+
 def install(_: ModuleType) -> None:
     resolvers.append(_resolve)
     markers.append(_places)
     master_refreshers.append(_refresh_master_weights)
     when_imported("megatron.core.optimizer", _watch_optimizers)
-    schedules = "megatron.core.pipeline_parallel.schedules"
-    when_imported(schedules, lambda: watch(sys.modules[schedules], "custom_backward", _backward, BACKWARD))
+    when_imported(_SCHEDULES, _watch_schedules)

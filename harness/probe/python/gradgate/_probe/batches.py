@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gradgate._probe.sketch import checksum
+from gradgate._probe.sketch import checksum, unordered_digest
 from gradgate._probe.weights import local_part
 
 
@@ -62,6 +62,17 @@ class Rows:
     def are_samples(self) -> bool:
         """An activation is no sample, nor is a leaf that stands in for one."""
         return self.lead is not None and not self.lead.requires_grad
+
+    def content(self, padding: set[int]) -> int:
+        """A digest of the tokens that adds up over the rows, however they are cut or packed."""
+        if self.lead is None:
+            return 0
+        values = local_part(self.lead)
+        if self._mask is not None and self._mask.shape == self.lead.shape:
+            values = values * (local_part(self._mask) != 0).to(values.device)
+        for token in () if values.is_floating_point() else padding:
+            values = values * (values != token)
+        return unordered_digest(values)
 
     def fingerprints(self, padding: set[int]) -> list[str]:
         """One for each row: empty if the row is all padding. `padding` holds the tokens that may pad a row."""

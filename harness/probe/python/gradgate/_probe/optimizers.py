@@ -27,6 +27,12 @@ class Optimizers:
         known, tensors = self._known.get(id(optimizer), (lambda: None, _own_tensors))
         return tensors(optimizer) if known() is optimizer else _own_tensors(optimizer)
 
+    def learning_rate(self, optimizer: Any) -> object:
+        """Of its first group. A container of optimizers, such as torchtitan's, has none of its own."""
+        members = getattr(optimizer, "optimizers", None)
+        first = members[0] if isinstance(members, list) and members else optimizer
+        return optimizer.param_groups[0].get("lr", first.param_groups[0].get("lr"))
+
     def alive(self) -> list[Any]:
         return [optimizer for reference, _ in self._known.values() if (optimizer := reference()) is not None]
 

@@ -13,6 +13,7 @@ from torch.nn import Module
 from gradgate._probe.batches import Rows, storage_of, tensors
 from gradgate._probe.events import Call, Listener
 from gradgate._probe.models import has_weights, is_in_training_mode
+from gradgate._probe.shards import is_later_stage
 from gradgate._probe.training import training
 from gradgate._trace import trace
 
@@ -25,6 +26,7 @@ class _Entry:
 
     count: int
     rows: list[str]
+    content: int
     in_training_mode: bool
 
 
@@ -55,7 +57,7 @@ class Samples(Listener):
         if call.trains and self._entry is not None and self._entry is not module:
             return
         rows = Rows((call.args, call.kwargs))
-        if rows.lead is None or not rows.are_samples or not has_weights(module):
+        if rows.lead is None or not rows.are_samples or not has_weights(module) or is_later_stage(module):
             return
         if self._unrecorded is not None and self._unrecorded.made(rows.lead):  # Such as a frozen encoder's features.
             found, self._unrecorded = self._unrecorded.rows, None
@@ -67,7 +69,8 @@ class Samples(Listener):
                 self._note_evaluation(found)
         elif found:
             self._entry = module
-            self._waiting.append(_Entry(len(rows), found, is_in_training_mode(module)))
+            content = rows.content(training.inventory.padding)
+            self._waiting.append(_Entry(len(rows), found, content, is_in_training_mode(module)))
 
     def after_forward(self, call: Call, result: object) -> None:
         if not call.trains and self._unrecorded is not None:
@@ -84,7 +87,8 @@ class Samples(Listener):
         if not entries:
             self._passes += [] if self._passes else [0] * len(groups)
             return
-        trace.write("samples", step=step, rows=[row for entry in entries for row in entry.rows])
+        content = sum(entry.content for entry in entries) % (1 << 32)
+        trace.write("samples", step=step, rows=[row for entry in entries for row in entry.rows], content=content)
         self._in_evaluation_mode |= not any(entry.in_training_mode for entry in entries)
         if len(entries) == len(groups):  # A pipeline runs several forward passes ahead of their backward passes.
             self._passes += [entry.count for entry in entries]

@@ -187,6 +187,14 @@ def checksum(data: Tensor) -> int:
     return zlib.crc32(_bytes_of(_condensed(data)))
 
 
+def unordered_digest(data: Tensor) -> int:
+    """A sum over the elements modulo 2 ** 32, to which a zero adds nothing."""
+    if data.is_floating_point() or data.is_complex():
+        return int((data.real.float() + 0.0).view(torch.int32).sum(dtype=torch.int32)) % (1 << 32)
+    words = data.long()
+    return int((_mix(words) * (words != 0)).sum()) % (1 << 32)
+
+
 def _placement(piece: Piece) -> Record:
     record: Record = {"shape": piece.shape, "dtype": DTYPES[piece.data.dtype]}
     if piece.box is not None and piece.box[1] != piece.shape:

@@ -111,7 +111,7 @@ class Training:
             self._introduce(weights)
         if self._step is None:
             self._step = Step(self.done + 1)
-            if (rate := scalar_of(optimizer.param_groups[0].get("lr"))) is not None:
+            if (rate := scalar_of(self.optimizers.learning_rate(optimizer))) is not None:
                 trace.scalar(self._step.number, "learning_rate", rate.item())
         step = self._step
         self.current = step.number

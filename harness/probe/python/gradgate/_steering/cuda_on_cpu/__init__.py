@@ -27,6 +27,7 @@ _FAMILIES = {
     "torch.distributed.device_mesh": ("meshes",),
     "torch.distributed.fsdp": ("fsdp",),
     "torch.nn.attention.flex_attention": ("flex_attention",),
+    "torchtitan.trainer": ("torchtitan",),
 }
 
 

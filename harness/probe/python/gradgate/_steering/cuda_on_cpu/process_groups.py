@@ -49,6 +49,12 @@ def _as_rows(part_name: str, whole_name: str) -> Any:
     return change
 
 
+def _sizes_as_lists(given: dict[str, Any]) -> dict[str, Any]:
+    """Megatron turns them into numbers only as it moves them off a GPU."""
+    names = ("output_split_sizes", "input_split_sizes")
+    return {name: given[name].tolist() for name in names if isinstance(given.get(name), torch.Tensor)}
+
+
 def _change(name: str, label: str, change: Any) -> None:
     c10d = dist.distributed_c10d
     if hasattr(c10d, name):
@@ -92,5 +98,6 @@ def install(_: ModuleType) -> None:
     if not dist.is_available():
         return
     use_gloo()
+    _change("all_to_all_single", "split sizes in a tensor", _sizes_as_lists)
     ddp: Any = torch.nn.parallel.DistributedDataParallel
     ddp.__init__ = with_arguments(ddp.__init__, "device_ids", _without("device_ids", "output_device"))

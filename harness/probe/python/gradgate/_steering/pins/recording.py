@@ -15,6 +15,7 @@ from gradgate._steering.pins.trees import size_of
 from gradgate._steering.store import store
 
 PASSES = -1  # The stream of what the passes used. Those of the sources count from 0.
+ROLLOUTS = -2  # That of the tokens that were generated, and then trained on.
 
 
 class Origin(NamedTuple):

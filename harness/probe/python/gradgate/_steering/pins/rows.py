@@ -15,17 +15,20 @@ from gradgate._probe import generators
 from gradgate._probe.batches import Rows
 from gradgate._probe.events import Call, Fetch, Listener
 from gradgate._probe.hooks import Watch, watch
-from gradgate._probe.models import has_weights, is_in_training_mode
+from gradgate._probe.models import has_weights, is_in_training_mode, unwrapped
 from gradgate._probe.places import users_place
+from gradgate._probe.shards import is_later_stage, stages
 from gradgate._probe.training import training
 from gradgate._settings import settings
 from gradgate._steering.pins import recording
 from gradgate._steering.pins.batch_function import BatchFunction
 from gradgate._steering.pins.feed import Claim, Feed, asking_lines
+from gradgate._steering.pins.groups import is_model_parallel
 from gradgate._steering.pins.host_seed import HostSeed
 from gradgate._steering.pins.in_use import CALL, RowsInUse
 from gradgate._steering.pins.outcome import is_asked_for, note_pinned, note_trouble
 from gradgate._steering.pins.own_rows import OwnRows
+from gradgate._steering.pins.rollouts import PinRollouts
 from gradgate._steering.pins.stream import Stream
 from gradgate._trace import trace
 
@@ -36,6 +39,7 @@ class _Pass:
     rows: int
     in_training_mode: bool
     place: str
+    stage: int = 0
     position: int = 0  # In the replayed stream of passes.
     is_replaced_in_use: bool = False
     had_backward: bool = False
@@ -86,9 +90,10 @@ class PinRows(Listener):
         self._in_use = RowsInUse()
         self._draws = _LoopDraws()
         self._pass: _Pass | None = None
-        self._passes: Stream | None = None
+        self._passes: dict[int, Stream] = {}  # Each stage of a pipeline goes through them by itself.
         self._batches: list[tuple[int, int, Any]] = []  # Of this step, for the recording.
         self._is_pinned = False
+        self._has_own_labels = False
 
     @property
     def are_replaced_in_use(self) -> bool:
@@ -140,6 +145,8 @@ class PinRows(Listener):
             self._pass.had_backward = True
         elif claims := self._feed.claim(None):  # The rows reach no module on this rank.
             self._commit([], claims, is_replaced_in_use=False)
+        else:
+            self._has_own_labels |= is_loss
 
     def after_backward(self) -> None:
         self._draws.resume()
@@ -150,11 +157,15 @@ class PinRows(Listener):
 
     def after_step(self, step: int) -> None:
         self._own.write(step)
-        batches, self._batches, self._passes = self._batches, [], None
+        batches, self._batches, self._passes = self._batches, [], {}
+        if (rollouts := training.feature(PinRollouts)) is not None:
+            batches += rollouts.take_batches()
         sources = recording.Sources(self._feed.streams, self.function.function, self._own.dataset)
         is_kept = not settings().record or recording.save_step(step, batches, sources)
         if self._is_pinned and is_kept:
             note_pinned("samples")
+        if self._has_own_labels and "samples" not in (trace.known("pinned") or ()) and is_model_parallel():
+            note_trouble("the last stage of the pipeline takes its labels from no source that can be replaced")
         if settings().batches and not self.function.source.name:
             note_trouble(f"`{settings().batches}` was not called after the optimizer was made")
 
@@ -169,7 +180,12 @@ class PinRows(Listener):
     def _enter(self, call: Call) -> None:
         """A call with rows of the script's own begins a pass, unless the pass under way has more than one."""
         rows, current = Rows((call.args, call.kwargs)), self._pass
+        if is_later_stage(call.module) or (rows.lead is not None and self._is_a_stage_by_hand(rows.lead)):
+            self._enter_later_stage(call, rows)
+            return
         if rows.lead is None or not rows.are_samples:
+            return
+        if (rollouts := training.feature(PinRollouts)) is not None and rollouts.are_in(rows):
             return
         is_in_use = self.are_replaced_in_use
         if current is not None and not current.had_backward:
@@ -189,6 +205,25 @@ class PinRows(Listener):
             self._start(self._pass, claims, rows.lead.numel() // len(rows))
         self._pass.calls.append((own, claims))
 
+    def _is_a_stage_by_hand(self, lead: Tensor) -> bool:
+        """Its input has come from another rank, and this rank's passes begin with no rows."""
+        return lead.requires_grad and lead.is_leaf and is_model_parallel() and 0 not in self._passes
+
+    def _enter_later_stage(self, call: Call, rows: Rows) -> None:
+        """Its labels and masks must follow the first stage's rows. If those have a source, these have one too."""
+        labels = call.kwargs.get("labels")
+        lead = labels if isinstance(labels, Tensor) and labels.dim() else rows.lead
+        if lead is None or not settings().replay:
+            return
+        if self._pass is not None:
+            self._pass.had_backward = True
+        self._finish()
+        stage = stages.get(unwrapped(call.module), 1)
+        new = _Pass(call.module, len(lead), is_in_training_mode(call.module), users_place(), stage, had_backward=True)
+        self._start(new, [], lead.numel() // len(lead))
+        self._pass = new if new.is_replaced_in_use else None
+        self._is_pinned |= new.is_replaced_in_use
+
     def _find_function(self, own: list[str]) -> None:
         returns, has_drawn = self.function.choose(own if self._feed.is_empty else [])
         for returned in returns:
@@ -202,10 +237,10 @@ class PinRows(Listener):
             new.is_replaced_in_use = self._draws.were_seen or not claims
             self._in_use.start(new.rows, elements, None)
             return
-        if self._passes is None:
-            self._passes = Stream(iter(recording.of_step(training.current, recording.PASSES)))
-        new.position = self._passes.position
-        parts = self._passes.take(new.rows)
+        if new.stage not in self._passes:
+            self._passes[new.stage] = Stream(iter(recording.of_step(training.current, recording.PASSES)))
+        new.position = self._passes[new.stage].position
+        parts = self._passes[new.stage].take(new.rows)
         new.is_replaced_in_use = bool(parts) and all(
             part.value is not None and part.value["in_training_mode"] == new.in_training_mode for part in parts
         )
@@ -214,8 +249,8 @@ class PinRows(Listener):
     def _abandon(self, current: _Pass) -> None:
         for _, claims in current.calls:
             self._feed.give_back(claims)
-        if self._passes is not None:
-            self._passes.position = current.position
+        if current.stage in self._passes:
+            self._passes[current.stage].position = current.position
         self._pass = None
 
     def _finish(self) -> None:
