@@ -136,9 +136,10 @@ def _scale_loss(optimizer: Any, *_: Any, **__: Any) -> Watch:
     yield None
 
 
-def _deallocate(output: object, *_: Any, **__: Any) -> Watch:
-    if isinstance(output, Tensor) and output.numel() == 1:
-        _freed_losses.setdefault(output, output.detach().clone())
+def _deallocate(out: object, *_: Any, **__: Any) -> Watch:
+    for output in out if isinstance(out, list) else [out]:
+        if isinstance(output, Tensor) and output.numel() == 1 and output not in _freed_losses:
+            _freed_losses[output] = output.detach().clone()
     yield None
 
 

@@ -111,12 +111,14 @@ def is_later_stage(module: Module) -> bool:
     return stages.get(unwrapped(module), 0) > 0
 
 
-def marked_places(inventory: Inventory) -> dict[str, Place]:
-    """A rank's stages are parts of one model, so their names have no prefix."""
-    places = {}
+def marked_places(inventory: Inventory) -> tuple[dict[str, Place], set[str]]:
+    """A rank's stages are parts of one model, so their names have no prefix. Also returns the names that are sure."""
+    places, sure = {}, set()
     for prefix, model in inventory.models:
         marked = {name: place for marker in markers for name, place in marker(model).items()}
         for name in named_weights(model) if marked or model in stages else ():
             new, cut = marked.get(name, Place(name))
             places[prefix + name] = Place(new if model in stages else prefix + new, cut)
-    return places
+            if name in marked:
+                sure.add(places[prefix + name].name)
+    return places, sure

@@ -17,14 +17,13 @@ from gradgate._trace import trace
 
 class PlaceWeights(Listener):
     def begin(self, inventory: Inventory, called: Module | None) -> None:
-        marked = marked_places(inventory)
+        marked, known = marked_places(inventory)
         move(inventory, marked)
         declared = declared_places(inventory.weights)
         move(inventory, declared)
         if not (is_asked_for("weights") and settings().replay):
             return
-        known = {place.name for place in declared.values()}
-        known |= {place.name for name, place in marked.items() if place.cut or not name.endswith(place.name)}
+        known |= {place.name for place in declared.values()}
         search = Search(inventory, store.load_weights("weights"), known)
         move(inventory, search.places())
         if search.guessed:

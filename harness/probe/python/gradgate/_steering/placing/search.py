@@ -2,6 +2,8 @@
 
 A weight that is there once, whole or as slices, is placed by its values. One that is there many times, such as a bias
 of zeros, follows its nearest placed neighbour. For the rest there is only convention, and the judge is told of it.
+
+Values can mislead: ranks that each draw their own part from the reference's seed all get the reference's first part.
 """
 
 from __future__ import annotations
@@ -9,13 +11,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from itertools import groupby
 
 import torch
 from torch import Tensor
 
-from gradgate._probe.models import Inventory
-from gradgate._probe.shards import Cut, Place, shape_of
+from gradgate._probe.models import Inventory, named_weights
+from gradgate._probe.shards import Cut, Place, shape_of, stages
 from gradgate._probe.weights import place_in
 from gradgate._settings import settings
 from gradgate._trace import trace
@@ -49,6 +52,10 @@ def _usual_index(parts: int) -> int:
     return trace.rank % parts
 
 
+def _share(cut: Cut | None) -> Fraction:
+    return Fraction(sum(count for _, count in cut.runs), cut.length) if cut else Fraction(1)
+
+
 def _leaf(name: str) -> str:
     return _NUMBER.sub("", name.rpartition(".")[2])
 
@@ -58,6 +65,12 @@ class Search:
         self.guessed: list[str] = []
         self._weights, self._wholes = inventory.weights, wholes
         self._prefixes = [prefix for prefix, _ in inventory.models]
+        self._stage_of = {
+            weight.identity: (stages[model], list(named))
+            for _, model in inventory.models
+            if model in stages and (named := named_weights(model))
+            for weight in named.values()
+        }
         self._shapes = {name: shape_of(weight) for name, weight in self._weights.items()}
         self._open = [name for name, weight in self._weights.items() if name not in known and weight.values()]
         self._own_order = {name: number for number, name in enumerate(self._open)}
@@ -68,18 +81,32 @@ class Search:
     def places(self) -> dict[str, Place]:
         if not self._wholes or all(self._shapes.get(name) == whole.shape for name, whole in self._wholes.items()):
             return {}
-        for name in self._open:
-            matches = list(self._matches(name))
-            if len(matches) == 1:
-                self._found[name] = matches[0]
+        matches = {name: list(self._matches(name)) for name in self._open if not self._is_constant(name)}
+        self._found = {name: found[0] for name, found in matches.items() if len(found) == 1}
+        if not all(matches.values()) or self._is_the_first_ranks_part():
+            self._found = {}
         rest = {name: self._beside_found(name) or self._by_convention(name) for name in self._open}
         return {name: place for name, place in rest.items() if place is not None}
+
+    def _is_constant(self, name: str) -> bool:
+        data = self._weights[name].values()[0].data
+        return bool(data.min() == data.max())
+
+    def _is_the_first_ranks_part(self) -> bool:
+        """Whether a later rank was found to hold, of all that is split, just what is the first rank's."""
+        held = {place.name: place.cut for place in self._found.values()}
+        answers = []
+        for family in {_NUMBER.sub("", name) for name in held}:
+            names = [name for name in self._order if _NUMBER.sub("", name) == family]
+            cuts = [held[name] for name in names if name in held]
+            share = Fraction(sum(map(_share, cuts)), len(names))
+            begins = names[0] in held and (cuts[0] is None or cuts[0].runs[0][0] == 0)
+            answers += [begins and share * trace.world_size == 1] if share < 1 else []
+        return trace.rank > 0 and bool(answers) and all(answers)
 
     def _matches(self, name: str) -> Iterator[Place]:
         piece = self._weights[name].values()[0]
         data = piece.data.cpu()
-        if data.min() == data.max():
-            return
         for other, whole in self._wholes.items():
             if whole.shape == piece.shape:
                 part = place_in(whole, piece)
@@ -152,7 +179,10 @@ class Search:
     def _by_convention(self, name: str) -> Place | None:
         bare = next((name.removeprefix(prefix) for prefix in self._prefixes if name.startswith(prefix)), name)
         own = name if name in self._wholes else bare
-        other = self._renumbered(own) if len(self._prefixes) == 1 else own
+        if (stage := self._stage_of.get(self._weights[name].identity)) is not None:
+            other = self._renumbered(bare, *stage)
+        else:
+            other = self._renumbered(own, None, list(self._weights)) if len(self._prefixes) == 1 else own
         if other not in self._wholes:
             return None
         place, shape, whole = self._fitted(name, other), self._shapes[name], self._wholes[other]
@@ -164,7 +194,7 @@ class Search:
             self.guessed.append(other)
         return place
 
-    def _renumbered(self, name: str) -> str:
+    def _renumbered(self, name: str, stage: int | None, siblings: list[str]) -> str:
         """A rank that numbers its entries of a list from 0, and has 1 / n of them, holds one of n equal runs."""
         for number in _NUMBER.finditer(name):
             start = name[: number.start()]
@@ -174,9 +204,11 @@ class Search:
                     for other in names
                     if other.startswith(start) and (found := _NUMBER.match(other, len(start)))
                 }
-                for names in (self._weights, self._wholes)
+                for names in (siblings, self._wholes)
             )
             parts, rest = divmod(len(every), len(own))
-            if parts > 1 and not rest and own == set(range(len(own))) and trace.world_size % parts == 0:
-                return f"{start}{_usual_index(parts) * len(own) + int(number[0])}{name[number.end() :]}"
+            is_a_part = parts > 1 and not rest and own == set(range(len(own)))
+            if is_a_part and (stage is not None or trace.world_size % parts == 0):
+                index = _usual_index(parts) if stage is None else stage
+                return f"{start}{index * len(own) + int(number[0])}{name[number.end() :]}"
         return name
