@@ -93,7 +93,8 @@ std::optional<Diagnosis> explain(const Judgement& judgement, const Evidence& evi
     Diagnosis diagnosis = match_pattern({judgement, reference, evidence.candidate->trace, layout, first.step}, first);
     if (judgement.passes_uninterrupted && diagnosis.pattern != Pattern::resume)
       diagnosis.clues.push_back(Clue::only_when_resumed);
-    if (diagnosis.ratio) diagnosis.ratio_names = ratio_names(*diagnosis.ratio, params);
+    const auto micro_batches = evidence.candidate->trace.most_passes();
+    if (diagnosis.ratio) diagnosis.ratio_names = ratio_names(*diagnosis.ratio, params, micro_batches);
     if (judgement.agrees_in_lock_step) diagnosis.clues.push_back(Clue::agrees_in_lock_step);
     add_earlier_difference(judgement, diagnosis);
     return diagnosis;

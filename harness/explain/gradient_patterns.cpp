@@ -54,6 +54,17 @@ Diagnosis scaled_gradients(const Symptoms& symptoms, double factor) {
   return diagnosis;
 }
 
+/// Experts may be most of a model's tensors, and are still set apart by a factor that they share.
+std::optional<double> shared_factor(const Symptoms& symptoms, const std::vector<std::string>& wrong) {
+  Tensors reference;
+  Tensors candidate;
+  for (const auto& name : wrong) {
+    reference[name] = tensor_of(gradients_of(symptoms.reference, symptoms.step), name);
+    candidate[name] = tensor_of(gradients_of(symptoms.candidate, symptoms.step), name);
+  }
+  return common_factor(candidate, reference, symptoms.judgement.gradient_tolerance.at(symptoms.step));
+}
+
 }  // namespace
 
 std::optional<Diagnosis> gradient_pattern(const Symptoms& symptoms) {
@@ -77,11 +88,12 @@ std::optional<Diagnosis> gradient_pattern(const Symptoms& symptoms) {
   }
 
   // The tensors that happen to cross a wide threshold are no clue; those far beyond a narrow one are.
-  const auto stretch = wrong.size() == 1 ? own_factor(candidate, reference, wrong.front()) : std::nullopt;
+  const auto shared = wrong.size() < total && !few ? shared_factor(symptoms, wrong) : std::nullopt;
+  const auto stretch = wrong.size() == 1 ? own_factor(candidate, reference, wrong.front()) : shared;
   const bool clear =
       !unequal.empty() || stretch ||
       symptoms.error(metric::gradients, step) > (coarse ? 4 : 100) * symptoms.threshold(metric::gradients, step);
-  if (few && clear && !symptoms.bad(metric::loss)) {
+  if ((few || shared) && clear && !symptoms.bad(metric::loss)) {
     Diagnosis diagnosis = symptoms.diagnose(Pattern::some_tensors, {Clue::some_gradients}, wrong, total);
     diagnosis.ratio = stretch;
     if (stretch) diagnosis.clues.push_back(Clue::by_a_factor);

@@ -54,9 +54,10 @@ std::vector<std::string> names_among(const Sizes& sizes, double ratio) {
 
 }  // namespace
 
-std::vector<std::string> ratio_names(double ratio, const Json& params) {
+std::vector<std::string> ratio_names(double ratio, const Json& params, std::size_t micro_batches) {
   const auto [simple, products] = expressions_in(params);
-  const auto names = names_among(simple, ratio);
+  auto names = names_among(simple, ratio);
+  if (names.empty()) names = names_among({{"the number of micro-batches", static_cast<double>(micro_batches)}}, ratio);
   return names.empty() ? names_among(products, ratio) : names;
 }
 

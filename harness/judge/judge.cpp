@@ -96,6 +96,17 @@ bool has_constant_ratio(const MetricReport& loss, const Judgement& judgement) {
          (steps > 1 || std::abs(factor / std::round(factor) - 1) <= 2 * factor * loss.thresholds.front());
 }
 
+/// Advantages sum to zero, so a policy's first loss is round-off alone, and its relative error says nothing.
+bool is_round_off_around_zero(const MetricReport& loss) {
+  double largest = 0;
+  for (const double value : loss.reference) largest = std::max(largest, std::abs(value));
+  for (std::size_t i = 0; i < loss.steps.size(); ++i) {
+    const double size = std::max(std::abs(loss.reference[i]), std::abs(loss.candidate[i]));
+    if (loss.errors[i] > loss.thresholds[i] && size > 1e-4 * largest) return false;
+  }
+  return true;
+}
+
 /// Where the tensors show that the training is right, a loss or a sample list that differs is only its bookkeeping.
 void excuse_bookkeeping(const Evidence& evidence, const Criteria& criteria, Judgement& judgement) {
   for (const std::string name : {metric::loss, metric::samples}) {
@@ -118,6 +129,8 @@ void excuse_bookkeeping(const Evidence& evidence, const Criteria& criteria, Judg
     } else if (!logged) {
       judgement.notes.emplace_back(
           "what the ranks call backward on does not average to the reference's loss, but the gradients agree");
+    } else if (is_round_off_around_zero(report)) {
+      judgement.notes.push_back(fmt::format("the loss of step {} is zero but for round-off", step));
     } else if (report.threshold_used > 10) {
       judgement.warnings.push_back(
           fmt::format("the logged loss differs from step {} while the gradients agree: it is "

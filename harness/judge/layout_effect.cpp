@@ -27,15 +27,6 @@ std::optional<double> least_share_held(const Evidence& evidence, const char* wha
 
 bool holds_all(const Evidence& evidence, const char* what) { return least_share_held(evidence, what) >= 0.999; }
 
-/// The most micro-batches that any rank had in a step; 0 if the trace does not say.
-std::size_t most_passes(const Trace& trace) {
-  std::size_t most = 0;
-  for (const auto& rank : trace.ranks) {
-    for (const auto& [number, step] : rank.steps) most = std::max(most, step.passes.size());
-  }
-  return most;
-}
-
 bool every_rank_has_whole_batch(const Evidence& evidence) {
   const OwnRows candidate(evidence.candidate->trace, false);
   return candidate.groups().size() > 1 && std::ranges::max(candidate.groups()) == 0;
@@ -47,11 +38,11 @@ class LayoutCheck {
       : evidence_(evidence), criteria_(criteria), judgement_(judgement) {}
 
   void check_accumulation() {
-    const auto passes = most_passes(evidence_.candidate->trace);
+    const auto passes = evidence_.candidate->trace.most_passes();
     if (!asks_for("accumulation") || passes == 0) return;
     // A script that counts its accumulation over all ranks has fewer passes on each.
     const auto all_passes = passes * static_cast<std::size_t>(std::max(criteria_.data_parallel, 1));
-    const auto unsplit = most_passes(evidence_.reference().trace);
+    const auto unsplit = evidence_.reference().trace.most_passes();
     if (passes == 1 || (passes <= unsplit && all_passes < unsplit * size("accumulation"))) {
       ignored("accumulation",
               fmt::format("no rank made more than {} forward pass{} in a step", passes, passes == 1 ? "" : "es"));

@@ -32,6 +32,14 @@ bool Trace::has_gradients() const {
   return std::ranges::any_of(steps, [](const auto& step) { return !step.second.gradients.empty(); });
 }
 
+std::size_t Trace::most_passes() const {
+  std::size_t most = 0;
+  for (const auto& rank : ranks) {
+    for (const auto& [number, step] : rank.steps) most = std::max(most, step.passes.size());
+  }
+  return most;
+}
+
 std::int64_t Trace::last_step() const {
   return ranks.empty() ? 0 : std::ranges::min_element(ranks, {}, &RankTrace::last_step)->last_step;
 }

@@ -111,6 +111,9 @@ struct Trace {
   [[nodiscard]] const RankTrace* rank(int number) const;
   [[nodiscard]] bool has_gradients() const;
 
+  /// The most micro-batches that any rank had in a step; 0 if the trace does not say.
+  [[nodiscard]] std::size_t most_passes() const;
+
   /// The last step that every rank finished.
   [[nodiscard]] std::int64_t last_step() const;
 };

@@ -7,9 +7,9 @@ from torchtitan.components.loss import CrossEntropyLoss
 from torchtitan.models.llama3.config_registry import llama3_debugmodel_ce_loss
 
 
-class LocalMeanLoss(CrossEntropyLoss):  # type: ignore[misc]
+class LocalMeanLoss(CrossEntropyLoss):
     @dataclass(kw_only=True, slots=True)
-    class Config(CrossEntropyLoss.Config):  # type: ignore[misc]
+    class Config(CrossEntropyLoss.Config):
         pass
 
     def __call__(self, logits: Any, labels: Any, *_: Any, **__: Any) -> Any:

@@ -37,11 +37,13 @@ struct Gated {
 };
 
 /// Runs one of scenarios/frameworks: its healthy cells must pass on `tensors` gradients, and its control be caught.
-inline Gated gate_framework(const std::string& name, int healthy, int tensors, int controls = 1) {
+inline Gated gate_framework(const std::string& name, int healthy, int tensors, int controls = 1,
+                            const std::vector<std::string>& options = {},
+                            const std::map<std::string, std::string>& env = {}) {
   const Sandbox sandbox;
-  Gated gated(sandbox, source_path("scenarios/frameworks/" + name + ".yaml"));
+  Gated gated(sandbox, source_path("scenarios/frameworks/" + name + ".yaml"), options, env);
   EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
-  std::map<std::string, int> verdicts;
+  std::map<std::string, int> verdicts{{"mismatch", 0}, {"pass", 0}};
   for (const Json& cell : gated.cells) {
     ++verdicts[cell.at("verdict").get<std::string>()];
     if (cell.at("verdict") != "pass") continue;

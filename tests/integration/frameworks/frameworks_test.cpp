@@ -10,6 +10,24 @@ TEST(Frameworks, TensorParallel) {
   expect_sharded(gate_framework("tensor_parallel", 4, 13), {{"world_size", 2}}, "parameters", task_bytes);
 }
 
+TEST(Frameworks, PipelineSchedules) {
+  const auto gated = gate_framework("pipeline", 4, 8);
+  EXPECT_THAT(gated.cell({{"scale", "off"}}).at("explanation").get<std::string>(),
+              ::testing::HasSubstr("the number of micro-batches"));
+}
+
+TEST(Frameworks, ExpertsInAList) {
+  const auto gated = gate_framework("experts", 1, 5, 1, {"--only", "store=list"});
+  EXPECT_EQ(gated.cell({{"divide_experts", "off"}}).at("pattern"), "some_tensors");
+}
+
+TEST(Frameworks, ExpertsInOneTensor) { gate_framework("experts", 2, 2, 0, {"--only", "store=stack,dtensor"}); }
+
+TEST(Frameworks, CutAndPackedSequences) {
+  const auto gated = gate_framework("sequences", 2, 4, 2);
+  for (const Json& cell : gated.cells) EXPECT_EQ(cell.at("metrics").at("samples").at("status"), "pass");
+}
+
 TEST(Frameworks, Accelerate) { gate_framework("accelerate", 8, 13); }
 
 TEST(Frameworks, Lightning) { gate_framework("lightning", 4, 13); }

@@ -153,10 +153,13 @@ class Inventory:
         return self._add({f"parameter#{first + n + 1}": Weight(tensor) for n, tensor in enumerate(tensors)})
 
     def _add(self, named: dict[str, Weight]) -> dict[str, Weight]:
-        new = {name: weight for name, weight in named.items() if id(weight.tensor) not in self.tensors}
+        followed = {id(weight.tensor) for weight in self.weights.values()}
+        new = {name: weight for name, weight in named.items() if id(weight.tensor) not in followed}
         first_seen = {name: weight for name, weight in new.items() if name not in self.weights}
         self.weights.update(new)
-        self.tensors = {id(weight.tensor) for weight in self.weights.values()}
+        # An optimizer may also hold a frozen weight that an adapter hides, such as a packed one.
+        frozen = (tensor for _, model in self.models for tensor in model.parameters() if not tensor.requires_grad)
+        self.tensors = {id(weight.tensor) for weight in self.weights.values()} | set(map(id, frozen))
         return first_seen
 
     def modules(self) -> Iterator[tuple[str, Module]]:

@@ -1,4 +1,4 @@
-"""Gives each weight its name and its place in the model of one device (docs/large-models.md)."""
+"""Gives each weight its name and its place in the model of one device (docs/frameworks.md)."""
 
 from __future__ import annotations
 
