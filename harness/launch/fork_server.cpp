@@ -1,5 +1,6 @@
 #include "launch/fork_server.hpp"
 
+#include <algorithm>
 #include <fstream>
 #include <thread>
 #include <utility>
@@ -50,9 +51,14 @@ class ForkServer::Process {
     return Copy{.kept = std::make_unique<Kept>(std::move(control)), .notes = notes};
   }
 
+  [[nodiscard]] bool has_imported(const Json& package) const {
+    const Json& packages = contents.at("packages");
+    return std::find(packages.begin(), packages.end(), package) != packages.end();
+  }
+
   bool asked = false;
   bool has_served = false;
-  bool has_torch = false;
+  Json contents;  ///< As it last told them.
   std::size_t steps_sent = 0;
 
  private:
@@ -100,7 +106,7 @@ std::shared_ptr<ForkServer::Process> ForkServer::ready(const std::stop_token& st
       refuse(answer->at("reason").get<std::string>());
     } else {
       process->has_served = true;
-      process->has_torch = answer->value("has_torch", false);
+      process->contents = answer->at("ready");
     }
   }
   return nullptr;
@@ -130,15 +136,39 @@ void ForkServer::follow_scout(const std::stop_token& stop) {
   }
 }
 
-std::optional<ForkServer::Copy> ForkServer::fork(const Channel& stand_in, const std::stop_token& stop) {
+std::unique_lock<std::timed_mutex> ForkServer::take_turn(const std::stop_token& stop) {
   std::unique_lock turn(importing_, std::defer_lock);
   while (!turn.try_lock_for(std::chrono::milliseconds(50))) {
-    if (stop.stop_requested()) return std::nullopt;
+    if (stop.stop_requested()) return turn;
   }
   follow_scout(stop);
+  return turn;
+}
+
+bool ForkServer::takes_as_guest(const Json& request, const std::stop_token& stop) {
+  const bool is_alike =
+      request.at("command").front() == command_.command.front() && request.at("cwd") == command_.cwd.string();
+  if (!is_alike || request.value("package", "").empty()) return false;
+  const auto turn = take_turn(stop);
+  const auto process = turn ? ready(stop) : nullptr;
+  if (!process || process->contents.at("takes_guests") != true || !process->has_imported("torch") ||
+      !process->has_imported(request["package"]))
+    return false;
+  // The guest has inherited what the libraries set when its launcher imported them.
+  Json variables = request.at("key").back();
+  for (const auto& [name, value] : process->contents.at("variables").items()) {
+    if (!key.back().contains(name) && variables.value(name, Json()) == value) variables.erase(name);
+  }
+  const std::scoped_lock lock(mutex_);
+  return Json::diff(variables, key.back()).empty() && !unfit_guests_.contains(request["key"]);
+}
+
+std::optional<ForkServer::Copy> ForkServer::fork(const Channel& stand_in, const std::stop_token& stop) {
+  const auto turn = take_turn(stop);
+  if (!turn) return std::nullopt;
   auto process = ready(stop);
   auto copy = process ? process->fork(stand_in) : std::nullopt;
-  if (copy && !std::exchange(has_forked_, true) && !process->has_torch)
+  if (copy && !std::exchange(has_forked_, true) && !process->has_imported("torch"))
     scout_ = {.origin = process, .notes = copy->notes};
   if (copy) copy->origin = std::move(process);
   return copy;
@@ -167,11 +197,16 @@ std::optional<std::string> ForkServer::learn_from(const Copy& copy) {
   std::ifstream notes(copy.notes);
   for (std::string line; std::getline(notes, line);) {
     const Json note = Json::parse(line, nullptr, false);
-    if (note.contains("plan")) {
-      start_again(copy.origin, note["plan"]);
-      reason = note["plan"].at("reason").get<std::string>();
-    } else {
+    if (!note.contains("plan")) {
       learn(copy.origin, line);
+      continue;
+    }
+    reason = note["plan"].at("reason").get<std::string>();
+    if (copy.guest.is_null()) {
+      start_again(copy.origin, note["plan"]);
+    } else {
+      const std::scoped_lock lock(mutex_);
+      unfit_guests_.insert(copy.guest);
     }
   }
   fs::remove(copy.notes);

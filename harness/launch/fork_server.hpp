@@ -24,6 +24,7 @@ class ForkServer {
     std::shared_ptr<Process> origin;  ///< It must outlive its copies, which descend from it.
     std::unique_ptr<Kept> kept;
     fs::path notes;
+    Json guest;  ///< The key of its program, if that is not the server's own.
   };
 
   /// `request` is that of the first interpreter that asked for this server.
@@ -31,6 +32,10 @@ class ForkServer {
 
   /// Waits for the imports, and has a copy take over from the interpreter at `stand_in`. Nothing if it must run cold.
   std::optional<Copy> fork(const Channel& stand_in, const std::stop_token& stop);
+
+  /// Whether it can also serve a program that one of its copies has started. That saves a round of imports where a
+  /// library's command starts a script of the same library, as `trl sft` does.
+  bool takes_as_guest(const Json& request, const std::stop_token& stop);
 
   /// Takes in a copy's notes. If it gave up, because it would not have run as a cold one does, this says why.
   std::optional<std::string> learn_from(const Copy& copy);
@@ -45,6 +50,7 @@ class ForkServer {
   std::atomic<bool> proven = false;  ///< A run that it served has finished.
 
  private:
+  std::unique_lock<std::timed_mutex> take_turn(const std::stop_token& stop);
   std::shared_ptr<Process> ready(const std::stop_token& stop);
   void follow_scout(const std::stop_token& stop);
   void learn(const std::shared_ptr<Process>& origin, const std::string& line);
@@ -61,6 +67,7 @@ class ForkServer {
   Json steps_ = Json::array();
   Json left_out_ = Json::array();
   std::set<std::string> learnt_;
+  std::set<Json> unfit_guests_;
   int restarts_ = 0;
   std::optional<std::string> refusal_;
 };

@@ -84,8 +84,11 @@ class ForkServers::Attempt {
     if (!request.contains("key") || is_of_one_run(request, job)) return;
     if (keys_.size() >= most_servers_of_a_run && !keys_.contains(request["key"])) return;
     keys_.insert(request["key"]);
-    auto server = pool_.server_for(request, job);
+    const auto launcher = copies_.empty() ? nullptr : copies_.front().first;
+    const bool is_guest = launcher && launcher->key != request["key"] && launcher->takes_as_guest(request, stop);
+    auto server = is_guest ? launcher : pool_.server_for(request, job);
     if (auto copy = server->fork(stand_in, stop)) {
+      if (is_guest) copy->guest = request["key"];
       const std::scoped_lock lock(mutex_);
       copies_.emplace_back(std::move(server), *std::move(copy));
     } else if (auto reason = server->refusal(); !reason.empty()) {

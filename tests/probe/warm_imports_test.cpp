@@ -173,6 +173,46 @@ time.sleep(300)
   EXPECT_EQ(imports_of("late"), 1U);
 }
 
+/// A library's command, which starts a script of the same library.
+class WarmGuests : public WarmImports {
+ protected:
+  WarmGuests() {
+    library("cache", "import os\nos.environ.setdefault('TOOL_CACHE', 'somewhere')\n");
+    box.write("site-packages/tool/__init__.py", R"(import sys, cache, late
+if "gradgate._warm" in sys.modules:  # A server needs it to take guests, and it would only slow the cold runs.
+    import torch
+)");
+    box.write("launch.py", R"(import subprocess, sys, tool
+sys.exit(subprocess.call([sys.executable, "-u", tool.__path__[0] + "/scripts/train.py"]))
+)");
+    box.write("site-packages/tool/scripts/train.py", R"(import sys, tool, late
+open("seen", "w").write(repr((sys.path, sys.argv, late.FOUND)))
+print("step 1 loss 1.5")
+)");
+  }
+
+  void expect_warm_as_cold() const {
+    ASSERT_EQ(gate("command: 'python launch.py {number}'", "1", {"--cold"}).finished.status, 0);
+    const std::string cold = box.read("seen");
+    fs::remove(box.path() / "late.imports");
+    const auto warm = gate("command: 'python launch.py {number}'", "1, 2");
+    EXPECT_EQ(warm.finished.status, 0) << warm.finished.output;
+    EXPECT_EQ(box.read("seen"), cold);
+  }
+};
+
+TEST_F(WarmGuests, ComeFromTheirLaunchersServer) {
+  expect_warm_as_cold();
+  EXPECT_EQ(imports_of("late"), 1U);
+}
+
+TEST_F(WarmGuests, GetAServerOfTheirOwnIfTheyWouldImportSomethingElse) {
+  box.write("site-packages/tool/scripts/optional.py", "KERNEL = 'beside the script'\n");
+  expect_warm_as_cold();
+  EXPECT_THAT(box.read("seen"), HasSubstr("beside the script"));
+  EXPECT_EQ(imports_of("late"), 2U);
+}
+
 TEST_F(WarmImports, WhatAHelperLeavesRunningLastsAsLongAsTheRun) {
   box.write("start.py", "import subprocess\nopen('pid', 'w').write(str(subprocess.Popen(['sleep', '300']).pid))\n");
   const auto gated =

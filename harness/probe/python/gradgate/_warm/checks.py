@@ -45,6 +45,12 @@ def accesses_of(entries: list[Entry]) -> list[tuple[Access, Entry]]:
     return sorted(((access, entry) for entry in entries for access in entry.accesses), key=lambda pair: pair[0].time)
 
 
+def _sets_default(entry: Entry, read: Access, value: str | None) -> bool:
+    """Whether the module found a variable missing, and then gave it this value."""
+    following = next((access for access in entry.accesses if access.name == read.name and access.is_write), None)
+    return read.value is None and following is not None and following.time > read.time and following.value == value
+
+
 def _is_bookkeeping(change: Change) -> bool:
     """A change that comes of using a module, and not of wanting it to behave in another way."""
     if change.is_the_probes or str(change) in _CHECKED_APART:
@@ -106,7 +112,8 @@ class Checks:
                 written[access.name] = access.value
                 continue
             is_kept = access.name not in _READ_AGAIN and entry.name not in KEEP_THE_RANK
-            if is_kept and written.get(access.name, os.environ.get(access.name)) != access.value:
+            now = written.get(access.name, os.environ.get(access.name))
+            if is_kept and now != access.value and not _sets_default(entry, access, now):
                 yield entry.name, f"{entry.name} reads {access.name} when it is imported"
         native = [entry for entry in entries if entry.libraries and not is_standard(entry.module)]
         own = self.own_settings() if native else {}

@@ -101,6 +101,17 @@ def _inherit(inheritance: dict[str, Any], descriptors: list[int]) -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
+def _reserve_for(program: Program, loaded: Preloaded, notes: str) -> Reserve:
+    if program.folder() == loaded.folder:
+        return Reserve(loaded, notes)
+    # A guest of this server. The checks take its folder for one that the program has added, and so look into it.
+    place = sys.path.index(loaded.folder[0]) if loaded.folder[0] in sys.path else 0
+    sys.path[place : place + 1] = [folder for folder in sys.path[place : place + 1] if folder not in loaded.folder]
+    reserve = Reserve(loaded, notes)
+    sys.path[place:place] = program.folder()
+    return reserve
+
+
 def run(inheritance: dict[str, Any], descriptors: list[int], loaded: Preloaded, notes: str) -> NoReturn:
     _inherit(inheritance, descriptors)
     program = Program.parse(inheritance["words"])
@@ -110,7 +121,7 @@ def run(inheritance: dict[str, Any], descriptors: list[int], loaded: Preloaded, 
     inherited = set(sys.modules)
     importlib.invalidate_caches()
     _reseed()
-    reserve = Reserve(loaded, notes)
+    reserve = _reserve_for(program, loaded, notes)
     if os.environ.get("GRADGATE_TRACE"):
         _session.start()
     else:

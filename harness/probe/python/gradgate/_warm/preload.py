@@ -44,7 +44,8 @@ def _is_installed_package(name: str) -> bool:
 
 
 class Preloaded:
-    def __init__(self, left_out: Iterable[str]) -> None:
+    def __init__(self, left_out: Iterable[str], folder: list[str]) -> None:
+        self.folder = folder  # What the server's own program has first on `sys.path`.
         self.given = dict(os.environ)
         self.left_out = set(left_out)
         self.ledger = Ledger(Misdeeds())
@@ -90,6 +91,14 @@ class Preloaded:
             elif not entry.is_alias and not is_library(name, entry.module):
                 unfit.setdefault(name, f"a library imports {name}, which is not installed")
         return unfit
+
+    def contents(self) -> dict[str, Any]:
+        """What the gate needs to tell whether another program could be served too."""
+        return {
+            "packages": [name for name in self.ledger.entries if "." not in name and self.ledger.is_loaded(name)],
+            "variables": dict(os.environ.items() - self.given.items()),
+            "takes_guests": not any(is_installed(folder + os.sep) for folder in self.folder),
+        }
 
     def without(self, unfit: dict[str, str]) -> dict[str, Any]:
         """The plan for a new server: all that this one has, less these modules and those that import them."""

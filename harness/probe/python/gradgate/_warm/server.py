@@ -85,16 +85,14 @@ class _Server:
         sys.path[: len(program.folder())] = program.folder()  # In place of this server's own.
         sys.argv[:] = [program.script or "-m"]
         left_out = plan.get("left_out", [])
-        return Preloaded(left_out), [] if left_out else first_steps(program)
+        return Preloaded(left_out, program.folder()), [] if left_out else first_steps(program)
 
     def prepare(self, plan: dict[str, Any]) -> dict[str, Any]:
         gc.disable()
         try:
             self.loaded, steps = (self.loaded, []) if self.loaded else self._begin(plan)
             unfit = self.loaded.take([*steps, *map(step_from, plan["steps"])])
-            if unfit:
-                return {"plan": self.loaded.without(unfit)}
-            return {"ready": True, "has_torch": "torch" in sys.modules}
+            return {"plan": self.loaded.without(unfit)} if unfit else {"ready": self.loaded.contents()}
         except NeedsColdStartError as reason:
             return {"reason": str(reason)}
         except Exception as error:  # A cold process meets it again, as the program's own.

@@ -36,6 +36,15 @@ def _program(words: list[str]) -> list[str]:
     return next((words[: index + 1] for index, word in enumerate(words) if not word.startswith("-")), words)
 
 
+def _package_of(program: list[str]) -> str:
+    """The top package of a module, or the installed one that holds a script. Empty if there is none."""
+    *options, name = program[1:] if program[0] == "-u" and os.environ.get("PYTHONUNBUFFERED") else program
+    if options == ["-m"]:
+        return name.partition(".")[0]
+    is_script = not options and os.path.isfile(name)
+    return os.path.abspath(name).partition("-packages/")[2].partition("/")[0] if is_script else ""
+
+
 def _inheritance(words: list[str], descriptors: list[int]) -> dict[str, object]:
     umask = os.umask(0)
     os.umask(umask)
@@ -59,7 +68,7 @@ def _ask(gate: socket.socket, words: list[str], descriptors: list[int]) -> bool:
     env = {name: value for name, value in os.environ.items() if not is_per_run(name)}
     command = [sys.executable, *_program(words)]
     key = [command, os.getcwd(), {name: value for name, value in env.items() if not may_differ(name)}]
-    request = {"command": command, "cwd": os.getcwd(), "env": env, "key": key}
+    request = {"command": command, "cwd": os.getcwd(), "env": env, "key": key, "package": _package_of(command[1:])}
     gate.sendall(json.dumps(request, ensure_ascii=False).encode() + b"\n")
     if not gate.recv(1):
         return False
@@ -106,7 +115,7 @@ def hand_over(gate_name: str) -> None:
     with open("/proc/self/cmdline", "rb") as line:
         words = [os.fsdecode(word) for word in line.read().split(b"\0")[1:-1]]
     descriptors = _open_descriptors()
-    is_program = bool(words) and not {"-", "-c"} & set(_program(words))
+    is_program = not all(word.startswith("-") for word in words) and not {"-", "-c"} & set(_program(words))
     is_under_mpi = "PMIX_RANK" in os.environ or "PMI_RANK" in os.environ  # MPI knows its ranks by their process ids.
     if not is_program or is_under_mpi or len(descriptors) > _MOST_DESCRIPTORS:
         return
