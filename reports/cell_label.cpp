@@ -41,10 +41,12 @@ const char* pattern_label(Pattern pattern) {
   static const std::map<Pattern, const char*> labels{
       {Pattern::baseline, "not as baseline"},
       {Pattern::collective_mismatch, "ranks out of step"},
+      {Pattern::coupled, "coupled loss"},
       {Pattern::dead_run, "never learns"},
       {Pattern::different_tensors, "other tensors"},
       {Pattern::drift, "drifts"},
       {Pattern::frozen, "weights frozen"},
+      {Pattern::gather, "gather drops gradient"},
       {Pattern::initial_weights, "starts apart"},
       {Pattern::missing_metric, "metric missing"},
       {Pattern::no_group, "ranks apart"},
@@ -108,6 +110,12 @@ std::string cell_label(const CellReport& cell) {
   if (cell.verdict == Verdict::pass) return "control passed";
   if (cell.verdict == Verdict::nonfinite) return "NaN";
   if (cell.verdict == Verdict::crash) return "crash";
+  if (cell.pattern == Pattern::module && cell.diagnosis) {
+    const std::string& name = cell.diagnosis->subject;
+    return "in " + (name.empty()       ? "the script"
+                    : name.size() > 16 ? clipped(name.substr(name.rfind('.') + 1), 16)
+                                       : name);
+  }
   if (const char* label = pattern_label(cell.pattern)) return label;
   if (cell.verdict == Verdict::mismatch && cell.first_divergence) {
     if (auto label = mismatch_label(cell, *cell.first_divergence); !label.empty()) return label;

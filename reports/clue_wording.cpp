@@ -107,6 +107,62 @@ std::string_view wording_of(Clue clue) {
              "tokens or rows weigh differently. Look at what the loss is divided by: a mean of micro-batch means, each "
              "rank's own count, or labels that should be ignored";
 
+    case Clue::with_same_rows:
+      return "even with the same rows in every micro-batch of both runs, ";
+    case Clue::in_the_step:
+      return "at step {step}, ";
+    case Clue::in_one_term:
+      return "in one term of the loss at step {step}, ";
+    case Clue::micro_batches_count_alike:
+      return "micro-batches count {weight} each, but hold {shares} of the {unit}: a mean of means. Sum the loss, and "
+             "divide it by the {unit} of the whole step, over all ranks";
+    case Clue::ranks_count_alike:
+      return "micro-batches count {weights}, but hold {shares} of the {unit}. Every rank counts alike: a mean of the "
+             "ranks' means. Sum the number of {unit} over the ranks before dividing by it";
+    case Clue::passes_count_alike:
+      return "micro-batches count {weights}, but hold {shares} of the {unit}. Every round of the accumulation counts "
+             "alike: a mean of means. Divide by the {unit} of the whole step";
+    case Clue::micro_batches_dropped:
+      return "the micro-batches weigh {factors} times what they do in the reference, so some do not count at all. Look "
+             "for a zero_grad between them, or a gradient that is overwritten";
+    case Clue::micro_batches_uneven:
+      return "each micro-batch's gradient points the right way, but they weigh {factors} times what they do in the "
+             "reference. Look at what each one's loss is divided by";
+    case Clue::module_output:
+      return "the forward pass of step {step} first differs in {module}, called at {line}: its output is off by {off}";
+    case Clue::module_part_input:
+      return "the forward pass of step {step} first differs in {module}: what it gives `{part}` at {line} is off by "
+             "{off}";
+    case Clue::module_input_gradient:
+      return "the forward pass of step {step} agrees, and the backward pass first differs in {module}, called at "
+             "{line}: the gradient that it passes back is off by {off}";
+    case Clue::module_part_gradient:
+      return "the modules' outputs agree at step {step}, and the backward pass first differs in {module}: the gradient "
+             "that reaches `{part}` is off by {off}. Look at what uses its result after {line}";
+    case Clue::module_weight_gradient:
+      return ". All that passes between the modules agrees, so it arises in {module} or after the backward pass";
+    case Clue::look_at_other_rows:
+      return ". Look for something there that depends on the other rows, on the padding or on the rank";
+    case Clue::coupled_loss:
+      return "the loss depends on which rows share a micro-batch, as expert balancing and in-batch negatives do, so "
+             "gradients differ by {off} at step {step}";
+    case Clue::coupled_at_part:
+      return ", first in the one that reaches `{part}` ({line})";
+    case Clue::coupled_and_nothing_else:
+      return ". With the same rows in every micro-batch the runs agree. If that dependence is meant, set `coupled: "
+             "accept`";
+    case Clue::coupled_but_unproven:
+      return ". A bug could hide behind that, and the gate could not compare the runs with the same rows in every "
+             "micro-batch. Name the function that makes a batch under `subject.batches`";
+    case Clue::not_coupled:
+      return ". A loss that depends on its whole micro-batch does not explain it: given one micro-batch's rows, the "
+             "reference has another gradient too";
+    case Clue::look_for_scaled_term:
+      return ". Look for a term of the loss that is multiplied by world_size, or not divided by accumulation";
+    case Clue::gather_loses_gradient:
+      return ". The ranks enter {gather}, and no collective of that size carries a gradient back. If the loss uses the "
+             "other ranks' rows, gather them with torch.distributed.nn.functional.all_gather";
+
     case Clue::all_frozen:
       return "the parameters are frozen: no update ever reaches them. Look for two layers that each skip optimizer "
              "steps, or an optimizer that holds other tensors than the model";

@@ -121,6 +121,43 @@ inline constexpr auto of<Coverage> = std::tuple{
 };
 
 template <>
+inline constexpr auto of<MicroBatchWeight> = std::tuple{
+    Field{"rank", &MicroBatchWeight::rank},
+    Field{"pass", &MicroBatchWeight::pass},
+    Field{"weight", &MicroBatchWeight::weight},
+    Field{"share", &MicroBatchWeight::share},
+};
+
+template <>
+inline constexpr auto of<Weighing> = std::tuple{
+    Field{"form", &Weighing::form},
+    Field{"unit", &Weighing::unit},
+    Field{"one_term", &Weighing::one_term},
+    Field{"micro_batches", &Weighing::micro_batches},
+};
+
+template <>
+inline constexpr auto of<ModuleReport> = std::tuple{
+    Field{"name", &ModuleReport::name},       Field{"class", &ModuleReport::class_name},
+    Field{"source", &ModuleReport::source},   Field{"depth", &ModuleReport::depth},
+    Field{"forward", &ModuleReport::forward}, Field{"backward", &ModuleReport::backward},
+};
+
+template <>
+inline constexpr auto of<Location> = std::tuple{
+    Field{"seen", &Location::seen},       Field{"module", &Location::module}, Field{"part", &Location::part},
+    Field{"line", &Location::line},       Field{"error", &Location::error},   Field{"allowed", &Location::allowed},
+    Field{"modules", &Location::modules},
+};
+
+template <>
+inline constexpr auto of<CauseReport> = std::tuple{
+    Field{"step", &CauseReport::step},         Field{"error", &CauseReport::error},
+    Field{"weighing", &CauseReport::weighing}, Field{"location", &CauseReport::location},
+    Field{"coupling", &CauseReport::coupling}, Field{"gather", &CauseReport::gather},
+};
+
+template <>
 inline constexpr auto of<CellReport> = std::tuple{
     Field{"id", &CellReport::id},
     Field{"scenario", &CellReport::scenario},
@@ -136,6 +173,7 @@ inline constexpr auto of<CellReport> = std::tuple{
     Field{"explanation", &CellReport::explanation},
     Field{"diagnosis", &CellReport::diagnosis},
     Field{"looks", &CellReport::looks},
+    Field{"cause", &CellReport::cause},
     Field{"coverage", &CellReport::coverage},
     Field{"warnings", &CellReport::warnings},
     Field{"notes", &CellReport::notes},

@@ -58,6 +58,13 @@ std::string pass_sentence(const CellReport& cell) {
   if (passed(metric::loss) && !passed(metric::grad_norm) && !passed(metric::gradients) && !passed(metric::parameters)) {
     text += ". It passes on the loss alone, which most gradient bugs hardly touch";
   }
+  if (cell.cause && cell.cause->coupling == Coupling::shown) {
+    text +=
+        ", with the same rows in every micro-batch. As written the gradients differ, since the loss depends on which "
+        "rows share one";
+    if (const auto& at = cell.cause->location; at && !at->part.empty())
+      text += fmt::format(" (first at `{}`)", at->part);
+  }
   if (const auto where = placement_text(cell.coverage.placement); !where.empty()) text += ". It ran " + where;
   if (const auto error = cell.coverage.gradient_error) {
     text += fmt::format(". A gradient error of {} would have been caught", percent_text(*error));

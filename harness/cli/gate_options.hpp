@@ -36,6 +36,8 @@ inline void add_gate_options(CLI::App& app, GateOptions& options) {
   app.add_flag_callback(
       "--neutralize", [&options] { options.overrides.keys.emplace_back("subject.neutralize=true"); },
       "Turn dropout off, and freeze batch norm's statistics");
+  add_key_flag(app, "--coupled", "coupled", options, "WHAT",
+               "report or accept a loss that depends on its whole micro-batch");
   add_key_flag(app, "--device", "subject.device", options, "NAME", "auto, cpu, cuda or as-written");
   add_key_flag(app, "--resume-at", "params.resume_at", options, "STEP", "End each cell there, and start it again");
   add_key_flag(app, "--resume-world-size", "params.resume_world_size", options, "N", "The ranks of that second start");

@@ -52,7 +52,7 @@ Diagnosis explain_nonfinite(const Judgement& judgement, const Trace& candidate) 
 Diagnosis match_pattern(const Symptoms& symptoms, const Divergence& first) {
   if (const Diagnosis* proof = symptoms.judgement.leading_proof()) return in_context(symptoms, *proof);
   for (const auto pattern : {resume_pattern, buffers_pattern, proven_pattern, input_pattern, weights_pattern,
-                             gradient_pattern, update_pattern, scalar_pattern}) {
+                             studied_pattern, gradient_pattern, update_pattern, scalar_pattern}) {
     if (auto diagnosis = pattern(symptoms)) return *std::move(diagnosis);
   }
   const char* metric = symptoms.bad(metric::gradients) ? metric::gradients : first.metric.c_str();
@@ -96,10 +96,12 @@ std::optional<Diagnosis> explain(const Judgement& judgement, const Evidence& evi
     const auto micro_batches = evidence.candidate->trace.most_passes();
     if (diagnosis.ratio) diagnosis.ratio_names = ratio_names(*diagnosis.ratio, params, micro_batches);
     if (judgement.agrees_in_lock_step) diagnosis.clues.push_back(Clue::agrees_in_lock_step);
+    add_same_rows(evidence, diagnosis);
     add_earlier_difference(judgement, diagnosis);
     return diagnosis;
   }
   const Obstacle& obstacle = judgement.obstacles.front();
+  if (obstacle.pattern == Pattern::coupled) return coupled_loss(judgement.cause.value());
   if (obstacle.pattern != Pattern::reference_failed) return stated(obstacle.pattern, obstacle.reason, obstacle.subject);
   Diagnosis diagnosis = explain_failure(evidence.reference(), 0);
   diagnosis.pattern = Pattern::reference_failed;

@@ -40,12 +40,19 @@ struct Symptoms {
 /// A proof of the judge's, with what the layout adds to it.
 Diagnosis in_context(const Symptoms& symptoms, Diagnosis proof);
 
+/// Why a cell whose loss depends on its whole micro-batch cannot be judged.
+Diagnosis coupled_loss(const CauseReport& cause);
+
+/// Says that a diagnosis was made with the same rows in every micro-batch, if it was.
+void add_same_rows(const Evidence& evidence, Diagnosis& diagnosis);
+
 /// Each pattern gives nothing where it does not fit.
 std::optional<Diagnosis> resume_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> buffers_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> proven_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> input_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> weights_pattern(const Symptoms& symptoms);
+std::optional<Diagnosis> studied_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> gradient_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> update_pattern(const Symptoms& symptoms);
 std::optional<Diagnosis> scalar_pattern(const Symptoms& symptoms);

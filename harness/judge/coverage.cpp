@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "judge/coupling.hpp"
 #include "judge/noise.hpp"
 #include "model/metrics.hpp"
 
@@ -25,7 +26,10 @@ void note_steps_left_out(const Evidence& evidence, const Criteria& criteria, std
 void note_pins(const Evidence& evidence, Judgement& judgement) {
   auto& left_out = judgement.coverage.left_out;
   if (evidence.pinned(Pin::weights)) left_out.emplace_back("how the weights are initialised");
-  if (evidence.pinned(Pin::samples)) left_out.emplace_back("the order of the rows");
+  if (evidence.look.steering.chosen.in_every_step())
+    left_out.emplace_back("the loss's value, and how micro-batches of other rows add up, as the loss is coupled");
+  else if (evidence.pinned(Pin::samples))
+    left_out.emplace_back("the order of the rows");
   const Json source = evidence.candidate->trace.fact("rows_source");
   if (source.is_string()) judgement.notes.push_back("the rows were pinned at " + source.get<std::string>());
   if (const Json place = evidence.candidate->trace.fact("rollouts_source"); place.is_string()) {
@@ -50,6 +54,8 @@ void describe_coverage(const Evidence& evidence, const Criteria& criteria, Judge
     coverage.left_out.emplace_back("the gradients' direction, as only their norm was seen");
   }
   for (const auto& [name, threshold] : criteria.thresholds) {
+    if (evidence.look.steering.chosen.in_every_step() && std::ranges::count(metrics_that_count_rows, name) > 0)
+      continue;
     if (criteria.is_off(name)) coverage.left_out.push_back(fmt::format("`{}`, which is off", name));
   }
   note_steps_left_out(evidence, criteria, coverage.left_out);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "judge/align.hpp"
+#include "model/cause.hpp"
 #include "model/expectation.hpp"
 #include "model/log.hpp"
 #include "model/look.hpp"
@@ -66,6 +67,7 @@ struct Criteria {
   std::int64_t resume_at = 0;  ///< The step after which the candidate was to resume.
   PinChoice pin;
   LockStepChoice lock_step = LockStepChoice::automatic;
+  Coupled coupled = Coupled::report;
   Expectation expectation;
 
   [[nodiscard]] Threshold threshold(const std::string& metric) const {

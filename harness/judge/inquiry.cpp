@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "judge/coupling.hpp"
 #include "judge/expectation.hpp"
 #include "judge/resume.hpp"
 
@@ -18,14 +19,17 @@ Sighting Inquiry::take(const Look& look) {
     criteria.world_size = criteria.data_parallel = 0;
   }
   if (look.kind == Look::Kind::reference_repeated || look.kind == Look::Kind::uninterrupted) criteria.resume_at = 0;
-  Judgement judgement = judge(evidence, criteria);
+  if (look.steering.chosen.in_every_step()) leave_out_what_counts_rows(criteria);
+  Judgement judgement = Look::only_measures(look.kind) ? Judgement{} : judge(evidence, criteria);
   return sightings_.emplace_back(std::move(evidence), std::move(judgement));
 }
 
 Sighting decide(Inquiry& inquiry, const Pins& likely) {
   Sighting seen = pin_what_differs(inquiry, likely);
-  if (!inquiry.criteria().can_rerun || is_caught_control(inquiry.criteria().expectation, seen.judgement)) return seen;
-  return look_past_resume(inquiry, sharpen(inquiry, confirm(inquiry, std::move(seen))));
+  if (!inquiry.criteria().can_rerun) return seen;
+  if (!is_caught_control(inquiry.criteria().expectation, seen.judgement))
+    seen = look_past_resume(inquiry, sharpen(inquiry, confirm(inquiry, std::move(seen))));
+  return look_for_cause(inquiry, std::move(seen));
 }
 
 }  // namespace gradgate

@@ -41,5 +41,6 @@ Sighting decide(Inquiry& inquiry, const Pins& likely = {});
 Sighting pin_what_differs(Inquiry& inquiry, const Pins& likely);
 Sighting confirm(Inquiry& inquiry, Sighting seen);
 Sighting sharpen(Inquiry& inquiry, Sighting seen);
+Sighting look_for_cause(Inquiry& inquiry, Sighting seen);
 
 }  // namespace gradgate

@@ -31,6 +31,7 @@ struct Judgement {
   bool passes_uninterrupted = false;     ///< The same layout was run without its resume, and passed.
   double widest_gradient_threshold = 0;  ///< Relative, of any tensor that is more than round-off.
   bool agrees_in_lock_step = false;      ///< Of a mismatch that only the free run shows.
+  std::optional<CauseReport> cause;
   Coverage coverage;
   std::optional<Confirmation> confirmation;
   std::vector<std::string> warnings;

@@ -45,6 +45,27 @@
   EACH(agrees_in_lock_step) \
   EACH(gradients_after_resume) \
   EACH(gradients_point_elsewhere) \
+  EACH(with_same_rows) \
+  EACH(in_the_step) \
+  EACH(in_one_term) \
+  EACH(micro_batches_count_alike) \
+  EACH(ranks_count_alike) \
+  EACH(passes_count_alike) \
+  EACH(micro_batches_dropped) \
+  EACH(micro_batches_uneven) \
+  EACH(module_output) \
+  EACH(module_part_input) \
+  EACH(module_input_gradient) \
+  EACH(module_part_gradient) \
+  EACH(module_weight_gradient) \
+  EACH(look_at_other_rows) \
+  EACH(coupled_loss) \
+  EACH(coupled_at_part) \
+  EACH(coupled_and_nothing_else) \
+  EACH(coupled_but_unproven) \
+  EACH(not_coupled) \
+  EACH(look_for_scaled_term) \
+  EACH(gather_loses_gradient) \
   EACH(all_frozen) \
   EACH(some_frozen) \
   EACH(coarser_weights) \

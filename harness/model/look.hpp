@@ -15,17 +15,21 @@ struct Look {
     candidate_repeated,  ///< The candidate runs once more, the same in every way.
     reference_repeated,  ///< A second run of the reference takes the candidate's place.
     uninterrupted,       ///< The candidate runs without its resume.
+    studied,             ///< Both sides record their modules and micro-batches. It only measures.
+    chosen_rows,         ///< The reference alone trains on some of its rows. It only measures.
+    same_rows,           ///< Every micro-batch of both sides has the same rows.
   };
 
   Kind kind = Kind::as_written;
   Steering steering;  ///< Of both sides. Whoever runs them adds the recording's folder.
 
+  [[nodiscard]] static bool only_measures(Kind kind) { return kind == Kind::studied || kind == Kind::chosen_rows; }
   bool operator==(const Look&) const = default;
 };
 
-inline constexpr auto look_names =
-    std::to_array<std::string_view>({"as_written", "pinned", "lock_step", "full_precision", "perturbed",
-                                     "candidate_repeated", "reference_repeated", "uninterrupted"});
+inline constexpr auto look_names = std::to_array<std::string_view>(
+    {"as_written", "pinned", "lock_step", "full_precision", "perturbed", "candidate_repeated", "reference_repeated",
+     "uninterrupted", "studied", "chosen_rows", "same_rows"});
 constexpr const auto& names_of(Look::Kind) { return look_names; }
 
 }  // namespace gradgate

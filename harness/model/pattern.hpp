@@ -10,6 +10,7 @@
   EACH(buffers) \
   EACH(collective_mismatch) \
   EACH(control_passed) \
+  EACH(coupled) \
   EACH(crash) \
   EACH(dead_run) \
   EACH(different_tensors) \
@@ -19,6 +20,7 @@
   EACH(eval_mode) \
   EACH(frozen) \
   EACH(gate_trouble) \
+  EACH(gather) \
   EACH(grad_norm) \
   EACH(gradients_scaled) \
   EACH(initial_weights) \
@@ -28,6 +30,7 @@
   EACH(loss_and_gradients_scaled) \
   EACH(loss_scale) \
   EACH(missing_metric) \
+  EACH(module) \
   EACH(no_cpu_form) \
   EACH(no_group) \
   EACH(no_training) \

@@ -19,6 +19,9 @@ Json settings_object(const ProbeSettings& settings) {
   if (steering.full_precision) object["full_precision"] = true;
   if (steering.shake > 0) object["shake"] = steering.shake;
   if (settings.byte_limit) object["byte_limit"] = *settings.byte_limit;
+  if (const ChosenRows& rows = steering.chosen; !rows.places.empty())
+    object["chosen_rows"] = {{"places", rows.places}, {"of", rows.of}, {"step", rows.step}, {"alone", rows.alone}};
+  if (steering.study) object["study"] = steering.last_step;
   if (settings.fixed_batch) object["share_rows"] = true;
   if (!settings.batches.empty()) object["batches"] = settings.batches;
   for (const auto& [pattern, dim, blocks, parts, every] : settings.shards) {
@@ -42,6 +45,7 @@ std::map<std::string, std::string> probe_variables(const ProbeSettings& settings
   if (!settings.enabled) return {};
   std::map<std::string, std::string> variables{{"GRADGATE_TRACE", trace}};
   if (settings.steps) variables["GRADGATE_STEPS"] = std::to_string(*settings.steps);
+  if (settings.steering.last_step > 0) variables["GRADGATE_STEPS"] = std::to_string(settings.steering.last_step);
   if (settings.neutralize) variables["GRADGATE_NEUTRALIZE"] = "1";
   if (const Nudge nudge = settings.steering.nudge; nudge.size > 0) {
     variables["GRADGATE_NUDGE"] = fmt::format("{}", nudge.size);

@@ -41,6 +41,17 @@ enum class Device : std::uint8_t { automatic, cpu, cuda, as_written };
 inline constexpr std::array<std::string_view, 4> device_names{"auto", "cpu", "cuda", "as-written"};
 constexpr const auto& names_of(Device) { return device_names; }
 
+/// Some of a step's rows, which a run that replays takes in place of all of them.
+struct ChosenRows {
+  std::vector<int> places;  ///< In the order that the reference trained on them. Empty: nothing is chosen.
+  int of = 0;               ///< The rows in that step.
+  std::int64_t step = 0;    ///< 0: every step.
+  bool alone = false;       ///< The reference takes them once. Otherwise they are repeated to fill each batch.
+
+  [[nodiscard]] bool in_every_step() const { return !places.empty() && step == 0; }
+  auto operator<=>(const ChosenRows&) const = default;
+};
+
 /// What the gate changes in one run, beyond what its scenario says.
 struct Steering {
   Nudge nudge;
@@ -51,6 +62,9 @@ struct Steering {
   std::string record;       ///< The folder that this run keeps what is pinned in.
   std::string replay;       ///< The folder of the run whose recording this one takes.
   std::vector<int> groups;  ///< By rank. The ranks of a group train on the same rows.
+  ChosenRows chosen;
+  std::int64_t last_step = 0;  ///< The run ends after this step, unless it is 0.
+  bool study = false;          ///< The probe records the modules and micro-batches of `last_step`.
 
   /// Whether the candidate takes something from the reference's run.
   [[nodiscard]] bool needs_recording() const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/json.hpp"
+#include "model/cause.hpp"
 #include "model/device_use.hpp"
 #include "model/diagnosis.hpp"
 #include "model/look.hpp"
@@ -136,6 +137,7 @@ struct CellReport {
   std::string explanation;  ///< For a pass, what was compared; for a skip, the reason.
   std::optional<Diagnosis> diagnosis;
   std::vector<LookReport> looks;
+  std::optional<CauseReport> cause;
   Coverage coverage;
   std::vector<std::string> warnings;
   std::vector<std::string> notes;

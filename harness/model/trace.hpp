@@ -11,6 +11,7 @@
 #include "model/log.hpp"
 #include "model/saved.hpp"
 #include "model/sketch.hpp"
+#include "model/study.hpp"
 #include "model/vocabulary.hpp"
 
 namespace gradgate {
@@ -83,6 +84,7 @@ struct RankTrace {
   std::map<std::string, std::map<std::int64_t, double>> scalars;
   std::vector<Collective> collectives;
   std::map<std::int64_t, RankStep> steps;
+  Study study;
   std::int64_t last_step = 0;
   std::optional<RankError> error;
   std::optional<std::string> probe_error;

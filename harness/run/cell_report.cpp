@@ -55,6 +55,7 @@ CellReport report_cell(Sighting decisive, const Criteria& criteria) {
   if (cell.diagnosis) cell.pattern = cell.diagnosis->pattern;
   cell.metrics = std::move(judgement.metrics);
   cell.first_divergence = std::move(judgement.first_divergence);
+  cell.cause = std::move(judgement.cause);
   cell.coverage = std::move(judgement.coverage);
   cell.confirmation = std::move(judgement.confirmation);
   cell.warnings = std::move(judgement.warnings);

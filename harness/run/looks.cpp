@@ -34,6 +34,7 @@ Criteria criteria_for(const Scenario& scenario, const Cell& cell, const Invocati
   criteria.resume_at = run.probe.stop_at_checkpoint;
   criteria.names_saved = !run.probe.saved.empty();
   criteria.lock_step = scenario.lock_step;
+  criteria.coupled = scenario.coupled;
   criteria.expectation = cell.expectation;
   // `subject.steps` is only a ceiling.
   if (const auto steps = cell.run.params.integer("steps", 0); steps > 0 && !run.probe.steps) criteria.steps_due = steps;
@@ -74,11 +75,13 @@ class LookRuns {
     const Steering steering = reference_.start(look.steering);
     if (look.kind == Look::Kind::reference_repeated)
       return reference_.evidence_for(reference_.repeated(look.steering), look.steering);
+    if (look.kind == Look::Kind::chosen_rows) return reference_.evidence_for(candidates_.emplace_back(), look.steering);
     std::string label = cell_.id + label_of(steering);
     if (look.kind == Look::Kind::perturbed) label += "/perturbed";
     if (look.kind == Look::Kind::candidate_repeated) label += "/repeated";
     if (look.kind == Look::Kind::uninterrupted) label += "/uninterrupted";
-    const RunSpec spec = look.kind == Look::Kind::uninterrupted ? uninterrupted(cell_.run) : cell_.run;
+    const bool ends_early = steering.last_step > 0;
+    const RunSpec spec = look.kind == Look::Kind::uninterrupted || ends_early ? uninterrupted(cell_.run) : cell_.run;
     const auto pointless = [&] { return !debugger_ && reference_.known_useless(look.steering); };
     candidates_.push_back(pointless() ? Run{} : trainings_.run(scenario_, spec, label, steering, debugger_, pointless));
     return reference_.evidence_for(candidates_.back(), look.steering);
@@ -101,7 +104,7 @@ CellReport take_looks(const Scenario& scenario, const Cell& cell, Trainings& tra
   Inquiry inquiry(criteria, std::ref(runs));
   const Sighting decisive = decide(inquiry, reference.likely_pins());
   const Look& rests_on = decisive.evidence.look;
-  if (decisive.judgement.verdict == Verdict::pass && rests_on.steering.groups.empty())
+  if (decisive.judgement.verdict == Verdict::pass && rests_on.steering.groups.empty() && !decisive.judgement.cause)
     reference.note_pins(rests_on.steering.pins);
 
   CellReport report = report_cell(decisive, criteria);

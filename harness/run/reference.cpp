@@ -21,8 +21,10 @@ bool was_disturbed(const Outcome& outcome) {
 }  // namespace
 
 std::string label_of(const Steering& steering) {
-  return fmt::format("{}{}{}", steering.pins.empty() ? "" : "/pinned", steering.lock_step ? "/lock-step" : "",
-                     steering.full_precision ? "/full-precision" : "");
+  const char* rows = steering.chosen.in_every_step() ? "/same-rows" : "/chosen-rows";
+  return fmt::format("{}{}{}{}{}", steering.pins.empty() ? "" : "/pinned", steering.lock_step ? "/lock-step" : "",
+                     steering.full_precision ? "/full-precision" : "", steering.chosen.places.empty() ? "" : rows,
+                     steering.study ? "/studied" : "");
 }
 
 std::string reference_key(const Scenario& scenario, const Cell& cell) {
@@ -58,13 +60,22 @@ Run Reference::run(const std::string& label, const Steering& steering) {
 Reference::Variant& Reference::variant(Steering steering) {
   steering.nudge = {};
   steering.groups.clear();
+  Steering whole = steering;
+  whole.chosen = {};
+  whole.last_step = 0;
+  whole.study = false;
+  Variant* const recorder = steering.needs_recording() && whole != steering ? &variant(whole) : nullptr;
   const std::scoped_lock lock(mutex_);
   const auto [entry, fresh] = variants_.try_emplace(steering);
   Variant& found = entry->second;
   if (!fresh) return found;
   found.steering = steering;
   found.label = label_ + label_of(steering);
-  if (steering.needs_recording()) found.steering.replay = trainings_.private_folder(found.label + "/recording");
+  found.recorder = recorder;
+  if (recorder != nullptr)
+    found.steering.replay = recorder->steering.replay;
+  else if (steering.needs_recording())
+    found.steering.replay = trainings_.private_folder(found.label + "/recording");
   return found;
 }
 
@@ -76,11 +87,15 @@ void Reference::run_first(Variant& variant) {
       variant.runs = {Run{.unreadable = error.what()}};
     }
     Steering recording = variant.steering;
-    std::swap(recording.record, recording.replay);
+    if (variant.recorder != nullptr)
+      run_first(*variant.recorder);
+    else
+      std::swap(recording.record, recording.replay);
     if (!stored()) variant.runs.push_back(run(variant.label, recording));
     const Run& first = variant.runs.front();
-    variant.useless =
-        first.outcome.kind != Outcome::Kind::finished || !first.unreadable.empty() || left_without_training(first);
+    // A run that is cut short may not have written its log.
+    const bool unreadable = !first.unreadable.empty() && variant.steering.last_step == 0;
+    variant.useless = first.outcome.kind != Outcome::Kind::finished || unreadable || left_without_training(first);
   });
 }
 
@@ -89,6 +104,7 @@ void Reference::prepare(Variant& variant) {
   std::call_once(variant.calibrated_once, [&] {
     const Run& first = variant.runs.front();
     if (stored() || variant.useless || variant.steering.lock_step || !first.trace.has_gradients()) return;
+    if (variant.steering.last_step > 0) return;  // Such a run only measures.
     Steering nudged = variant.steering;
     nudged.nudge = {round_off(first.trace.precision().value_or(scenario_.precision.value_or(Precision::fp32))), 0};
     nudged.shake = nudged.nudge.size;
@@ -123,6 +139,7 @@ Steering Reference::start(const Steering& steering) {
   if (steering.needs_recording()) run_first(chosen);
   Steering replaying = steering;
   replaying.replay = chosen.steering.replay;
+  replaying.chosen.alone = false;
   return replaying;
 }
 
@@ -132,7 +149,7 @@ Evidence Reference::evidence_for(const Run& candidate, const Steering& steering)
   Variant& chosen = variant(steering);
   prepare(chosen);
   Evidence evidence{.candidate = &candidate, .calibration = chosen.calibration ? &*chosen.calibration : nullptr};
-  if (steering.lock_step) {
+  if (steering.lock_step && steering.last_step == 0) {
     // The numbers that a script logs keep the thresholds of the free run.
     Steering free = steering;
     free.lock_step = false;

@@ -51,6 +51,7 @@ class Reference {
   struct Variant {
     Steering steering;  ///< With the recording to replay, if there is one.
     std::string label;
+    Variant* recorder = nullptr;  ///< The one whose recording it takes, if it makes none of its own.
     std::atomic<bool> started = false;
     std::atomic<bool> useless = false;
     std::once_flag run_once, calibrated_once, perturbed_once, repeated_once;

@@ -6,9 +6,9 @@
 namespace gradgate::keys {
 
 inline Names scenario() {
-  return {"version", "name",      "subject",   "params",    "grid",          "exclude",
-          "include", "derive",    "sample",    "reference", "expect",        "thresholds",
-          "require", "precision", "lock_step", "timeout",   "stall_timeout", "exit_timeout"};
+  return {"version",   "name",    "subject",   "params",        "grid",        "exclude", "include",
+          "derive",    "sample",  "reference", "expect",        "thresholds",  "require", "precision",
+          "lock_step", "coupled", "timeout",   "stall_timeout", "exit_timeout"};
 }
 inline Names subject() {
   return {"command", "cwd",    "env",        "files",         "when",        "setup",         "logs",

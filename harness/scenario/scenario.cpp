@@ -129,6 +129,8 @@ Scenario build_scenario(Node root, const fs::path& path, const Overrides& overri
     scenario.precision = static_cast<Precision>(precision->as_choice({precision_names.begin(), precision_names.end()}));
   }
   if (const Node* lock_step = file.find("lock_step")) scenario.lock_step = read_lock_step(*lock_step);
+  if (const Node* coupled = file.find("coupled"))
+    scenario.coupled = static_cast<Coupled>(coupled->as_choice({coupled_names.begin(), coupled_names.end()}));
   if (const Node* reference = file.find("reference")) scenario.step_choice = read_step_choice(*reference);
   read_seconds(file.find("timeout"), scenario.timeout);
   read_seconds(file.find("stall_timeout"), scenario.stall_timeout);

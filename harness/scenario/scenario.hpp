@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/files.hpp"
+#include "model/cause.hpp"
 #include "model/expectation.hpp"
 #include "model/probe_settings.hpp"
 #include "model/vocabulary.hpp"
@@ -99,7 +100,8 @@ struct Scenario {
   std::vector<std::string> axes;  ///< The parameters that the grid or `include` vary.
   std::vector<Cell> cells;
   std::map<std::string, Threshold> thresholds;
-  std::vector<std::string> require;    ///< Empty: the default.
+  std::vector<std::string> require;  ///< Empty: the default.
+  Coupled coupled = Coupled::report;
   std::optional<Precision> precision;  ///< For default thresholds, where no trace tells it.
   StepChoice step_choice;
   PinChoice pin;

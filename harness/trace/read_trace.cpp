@@ -12,6 +12,7 @@
 #include "common/text.hpp"
 #include "trace/pieces.hpp"
 #include "trace/read_saved.hpp"
+#include "trace/read_study.hpp"
 #include "trace/starts.hpp"
 
 namespace gradgate {
@@ -124,6 +125,7 @@ class TraceReader {
     if (type == "step") return read_step(record);
     if (type == "samples") return read_samples(record);
     if (type == "own_samples") return read_own_samples(record);
+    if (type == "study") return read_study_record(record, sketch, rank_->study);
     if (type == "scalar") {
       rank_->scalars[record.at("name").get<std::string>()][whole_number(record.at("step"))] =
           number_from_json(record.at("value"));

@@ -28,7 +28,7 @@ function(embed name)
 endfunction()
 embed(page page.html)
 embed(style theme.css page.css)
-embed(script dom.js looks.js overview.js grid.js charts.js cell.js compare.js history.js main.js)
+embed(script dom.js looks.js overview.js grid.js charts.js cause.js cell.js compare.js history.js main.js)
 embed(plotly ${plotly})
 
 set(source ${CMAKE_CURRENT_BINARY_DIR}/files.cpp)

@@ -184,6 +184,7 @@ function cellCard(cell) {
     el("p", { class: "lead" }, prose(details.explanation)),
     cellRemarks(details),
     details.repro && commandBox(details.repro, "the repro command"),
+    causeSection(details),
     looksSection(details),
     cellCharts(details, metrics),
     metrics.length > 0 && metricsTable(metrics),

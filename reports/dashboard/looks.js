@@ -10,7 +10,11 @@ const LOOKS = {
   candidate_repeated: ["run again", "The cell ran once more, to see whether it repeats."],
   uninterrupted: ["not interrupted", "The same layout ran without the resume, to tell which of the two is at fault."],
   reference_repeated: ["reference run again", "The reference ran once more, to see whether it repeats."],
+  studied: ["studied", "Both ran again up to the step that differs, and recorded its modules and micro-batches."],
+  chosen_rows: ["on one micro-batch", "The reference trained on the rows of the cell's last micro-batch."],
+  same_rows: ["on the same rows", "Every micro-batch of both runs had the same rows."],
 };
+const ONLY_MEASURE = ["studied", "chosen_rows"];
 const PINS = {
   weights: "The cell started from the reference's weights.",
   samples: "The cell trained on the reference's rows.",
@@ -45,7 +49,7 @@ function looksSection({ looks = [], coverage = {}, verdict }) {
     at + 1,
     look.decisive ? el("strong", {}, lookName(look)) : lookName(look),
     lookChanges(look),
-    badge(STANDING_OF_VERDICT[look.verdict] ?? "failed", look.verdict),
+    ONLY_MEASURE.includes(look.kind) ? "measured" : badge(STANDING_OF_VERDICT[look.verdict] ?? "failed", look.verdict),
     look.decisive && el("strong", {}, "The charts and metrics are from this look."),
   ];
   return (

@@ -22,6 +22,7 @@ from gradgate._steering.pins.rows import PinRows
 from gradgate._steering.pins.weights import PinWeights
 from gradgate._steering.placing import PlaceWeights
 from gradgate._steering.shake import Shake
+from gradgate._steering.study import Study
 
 FEATURES: tuple[type[Listener], ...] = (
     PlaceWeights,
@@ -42,6 +43,7 @@ FEATURES: tuple[type[Listener], ...] = (
     Buffers,
     OptimizerState,
     Checkpoints,
+    Study,
     Outputs,
     LockStep,  # Last, so that the others see each step's own weights.
 )

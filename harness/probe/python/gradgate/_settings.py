@@ -18,6 +18,13 @@ class Shard(TypedDict):
     every: int  # So many ranks in a row hold the same part.
 
 
+class ChosenRows(TypedDict):
+    places: list[int]
+    of: int
+    step: int  # 0: every step.
+    alone: bool
+
+
 class Settings(NamedTuple):
     # Each of these has a variable of its own.
     steps: int = 0  # 0: no limit.
@@ -32,6 +39,8 @@ class Settings(NamedTuple):
     replay: str = ""
     groups: Sequence[int] = ()  # For each rank, its data-parallel group. Empty: each rank is one.
     share_rows: bool = False
+    chosen_rows: ChosenRows | None = None
+    study: int = 0  # The step whose modules and micro-batches are recorded.
     byte_limit: int = 1 << 32
     batches: str = ""
     lock_step: bool = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -74,21 +75,28 @@ class Rows:
             values = values * (values != token)
         return unordered_digest(values)
 
-    def fingerprints(self, padding: set[int]) -> list[str]:
-        """One for each row: empty if the row is all padding. `padding` holds the tokens that may pad a row."""
-        if self.lead is None or not len(self):
-            return []
-        rows = local_part(self.lead).cpu()
-        rows = rows.reshape(len(rows), -1)
-        if self._mask is not None and self._mask.shape == self.lead.shape:
+    def spans(self, padding: set[int]) -> list[tuple[int, int]]:
+        """Where each row begins and ends without its padding. `padding` holds the tokens that may pad a row."""
+        rows = self._flat
+        if self._mask is not None and self.lead is not None and self._mask.shape == self.lead.shape:
             real = local_part(self._mask).cpu().reshape(rows.shape) != 0
         else:
             real = rows != 0
             for token in () if rows.is_floating_point() or rows.shape[1] == 1 else padding:
                 real &= rows != token
-        rows = (rows.float() if rows.is_floating_point() else rows).contiguous()
         # Padding is only at the ends: a zero between two other values counts.
         marks = real.byte()
         begins, ends = marks.argmax(1).tolist(), ((rows.shape[1] - marks.flip(1).argmax(1)) * real.any(1)).tolist()
-        spans = zip(rows.unbind(), begins, ends)
-        return [f"{end - begin:x}-{checksum(row[begin:end]):08x}" if end else "" for row, begin, end in spans]
+        return list(zip(begins, ends))
+
+    def fingerprints(self, padding: set[int]) -> list[str]:
+        """One for each row: empty if the row is all padding."""
+        if not len(self):
+            return []
+        rows = (self._flat.float() if self._flat.is_floating_point() else self._flat).contiguous()
+        spans = zip(rows.unbind(), self.spans(padding))
+        return [f"{end - begin:x}-{checksum(row[begin:end]):08x}" if end else "" for row, (begin, end) in spans]
+
+    @cached_property
+    def _flat(self) -> Tensor:
+        return local_part(self.lead).cpu().reshape(len(self), -1)

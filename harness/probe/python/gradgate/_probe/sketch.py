@@ -73,20 +73,20 @@ def _mix(x: Tensor) -> Tensor:
     return fold(z, 31)
 
 
-def _signs(keys: Tensor, count: int) -> Tensor:
+def random_signs(keys: Tensor, count: int) -> Tensor:
     bits = (_mix(keys) >> torch.arange(count, device=keys.device).unsqueeze(1)) & 1
     return (1 - 2 * bits).to(torch.float64)
 
 
 @lru_cache(maxsize=32)
 def _row_signs(first: int, count: int, device: torch.device) -> Tensor:
-    return _signs(3 * torch.arange(first, first + count, device=device), 16)
+    return random_signs(3 * torch.arange(first, first + count, device=device), 16)
 
 
 @lru_cache(maxsize=16)
 def _column_signs(columns: _Columns, device: torch.device) -> Tensor:
     keys = 3 * columns.indices(device)
-    return torch.cat([_signs(keys + 1, 64), _signs(keys + 2, 64)]).view(16, 8, -1)
+    return torch.cat([random_signs(keys + 1, 64), random_signs(keys + 2, 64)]).view(16, 8, -1)
 
 
 def _matrices(piece: Piece, flat: Tensor) -> Iterator[tuple[Tensor, int, _Columns]]:

@@ -65,7 +65,7 @@ def of_step(step: int, stream: int) -> list[Recorded]:
     by_rank = [[batch for batch in batches if batch[0] == stream] for batches in _load_step(step)]
     batches = [batch for turn in zip_longest(*by_rank) for batch in turn if batch is not None]
     total = sum(rows for _, rows, _ in batches)
-    return [Recorded(value, rows, total) for _, rows, value in batches]
+    return [Recorded(value, rows, total, step) for _, rows, value in batches]
 
 
 def of_all_steps(stream: int) -> Iterator[Recorded]:

@@ -238,7 +238,9 @@ class PinRows(Listener):
             self._in_use.start(new.rows, elements, None)
             return
         if new.stage not in self._passes:
-            self._passes[new.stage] = Stream(iter(recording.of_step(training.current, recording.PASSES)))
+            self._passes[new.stage] = Stream(
+                iter(recording.of_step(training.current, recording.PASSES)), of_passes=True
+            )
         new.position = self._passes[new.stage].position
         parts = self._passes[new.stage].take(new.rows)
         new.is_replaced_in_use = bool(parts) and all(

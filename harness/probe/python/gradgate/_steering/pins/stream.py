@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gradgate._settings import settings
+from gradgate._steering.pins.chosen import chosen_places
 from gradgate._steering.pins.groups import own_group
 from gradgate._steering.pins.outcome import note_trouble
 
@@ -17,6 +18,7 @@ class Recorded(NamedTuple):
     value: Any
     rows: int
     rows_in_step: int
+    step: int
 
 
 class Part(NamedTuple):
@@ -32,7 +34,8 @@ class Part(NamedTuple):
 
 
 class Stream:
-    def __init__(self, batches: Iterator[Recorded]) -> None:
+    def __init__(self, batches: Iterator[Recorded], *, of_passes: bool = False) -> None:
+        self._of_passes = of_passes
         self.position = 0
         self.gave_all_groups_the_same = False
         self._unread = batches
@@ -51,14 +54,25 @@ class Stream:
                 note_trouble(f"the reference's batch of {batch.rows} rows cannot be shared evenly by {groups} ranks")
             begin, end = batch.rows * group // groups, batch.rows * (group + 1) // groups
             self.position += batch.rows
-            return [Part(batch.value, batch.rows, begin, end)] if begin < end else []
+            return self._chosen(self._begins[index] + begin, self._begins[index] + end)
         # A script may load the whole global batch on every rank, and cut its own part from that.
         self.gave_all_groups_the_same = groups > 1 and rows >= batch.rows and rows * groups > batch.rows_in_step
         if self.gave_all_groups_the_same:
             group, groups = 0, 1
         begin = self.position + group * rows
         self.position += groups * rows
-        return self._between(begin, begin + rows)
+        return self._chosen(begin, begin + rows)
+
+    def _chosen(self, begin: int, end: int) -> list[Part]:
+        index = self._index(begin)
+        if index is None or settings().chosen_rows is None:
+            return self._between(begin, end)
+        batch = self._batches[index]
+        start = self._begins[next(n for n, other in enumerate(self._batches) if other.step == batch.step)]
+        places = chosen_places(batch.step, batch.rows_in_step, begin - start, end - begin, side_by_side=self._of_passes)
+        if places is None:
+            return self._between(begin, end)
+        return [part for place in places for part in self._between(start + place, start + place + 1)]
 
     def _index(self, row: int) -> int | None:
         while self._begins[-1] <= row:

@@ -1,0 +1,130 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "explain/symptoms.hpp"
+#include "judge/tensor_math.hpp"
+#include "model/metrics.hpp"
+
+namespace gradgate {
+namespace {
+
+constexpr std::size_t most_weights_listed = 8;
+
+/// "23%, 25% and 52%", with as many decimals as it takes to show that they differ. Many are given by their range.
+std::string listed_weights(const Weighing& weighing, double MicroBatchWeight::* field) {
+  const bool factors = weighing.unit == Weighing::Unit::none;
+  std::vector<double> values;
+  for (const auto& each : weighing.micro_batches) values.push_back(each.*field * (factors ? 1 : 100));
+  const auto [least, most] = std::ranges::minmax(values);
+  const double spread = most - least;
+  const int decimals =
+      spread > 0 ? std::clamp(static_cast<int>(std::ceil(std::log10(4 / spread))), factors ? 2 : 0, 5) : 0;
+  const auto text = [&](double value) { return fmt::format("{:.{}f}{}", value, decimals, factors ? "" : "%"); };
+  if (values.size() > most_weights_listed) return fmt::format("from {} to {}", text(least), text(most));
+  std::vector<std::string> texts;
+  std::ranges::transform(values, std::back_inserter(texts), text);
+  return fmt::format("{} and {}", fmt::join(std::span(texts).first(texts.size() - 1), ", "), texts.back());
+}
+
+Diagnosis misweighed(const Symptoms& symptoms, const Weighing& weighing) {
+  constexpr std::array clues{Clue::micro_batches_uneven, Clue::micro_batches_count_alike, Clue::ranks_count_alike,
+                             Clue::passes_count_alike, Clue::micro_batches_dropped};
+  static_assert(clues.size() == weighing_form_names.size());
+  Diagnosis diagnosis = symptoms.diagnose(
+      Pattern::weighting,
+      {weighing.one_term ? Clue::in_one_term : Clue::in_the_step, clues.at(static_cast<std::size_t>(weighing.form))});
+  const std::string weights = listed_weights(weighing, &MicroBatchWeight::weight);
+  if (weighing.unit == Weighing::Unit::none) {
+    diagnosis.subject = name_of(weighing.form);
+    diagnosis.words = {{"factors", weights}};
+    return diagnosis;
+  }
+  diagnosis.words = {{"weight", fmt::format("{:.3g}%", 100 * weighing.micro_batches.front().weight)},
+                     {"weights", weights},
+                     {"shares", listed_weights(weighing, &MicroBatchWeight::share)},
+                     {"unit", std::string(name_of(weighing.unit))}};
+  return diagnosis;
+}
+
+std::string off_by(double error) {
+  return error >= 0.1 ? fmt::format("{:.0f}%", 100 * error) : fmt::format("{:.2g}%", 100 * error);
+}
+
+/// "`layers.1.mlp` (LlamaMLP, modeling_llama.py:173)"
+std::string module_text(const Location& location) {
+  const auto found = std::ranges::find(location.modules, location.module, &ModuleReport::name);
+  if (found == location.modules.end()) return "the script, outside any module";
+  const std::string kind = found->class_name == found->name ? "" : found->class_name + ", ";
+  // The loss may use a tensor too, and no module shows that.
+  const char* or_loss = location.seen == Location::Seen::part_gradient ? " or in the loss" : "";
+  return fmt::format("`{}` ({}{}){}", found->name, kind, found->source, or_loss);
+}
+
+Diagnosis located(const Symptoms& symptoms, const CauseReport& cause) {
+  constexpr std::array clues{Clue::module_output, Clue::module_part_input, Clue::module_input_gradient,
+                             Clue::module_part_gradient, Clue::module_weight_gradient};
+  static_assert(clues.size() == location_names.size());
+  const Location& location = *cause.location;
+  const Clue clue = clues.at(static_cast<std::size_t>(location.seen));
+  Diagnosis diagnosis = symptoms.diagnose(Pattern::module, {clue});
+  diagnosis.subject = location.module;
+  if (location.seen == Location::Seen::weight_gradient) {
+    diagnosis = gradient_pattern(symptoms).value_or(
+        symptoms.diagnose(Pattern::some_tensors, {Clue::some_gradients}, symptoms.bad_tensors(metric::gradients),
+                          step_of(symptoms.reference, symptoms.step).gradients.size()));
+    diagnosis.clues.push_back(clue);
+  }
+  diagnosis.words.insert({{"module", module_text(location)},
+                          {"part", location.part},
+                          {"line", location.line},
+                          {"off", off_by(location.error)}});
+  if (location.is_forward()) diagnosis.clues.push_back(Clue::look_at_other_rows);
+  if (location.seen != Location::Seen::part_gradient) return diagnosis;
+  if (!cause.gather.empty()) {
+    diagnosis.clues.push_back(Clue::gather_loses_gradient);
+    diagnosis.words["gather"] = cause.gather;
+    if (symptoms.good(metric::loss)) diagnosis.pattern = Pattern::gather;
+  } else if (cause.coupling == Coupling::refuted) {
+    diagnosis.clues.push_back(Clue::not_coupled);
+  }
+  const bool of_the_loss =
+      cause.coupling == Coupling::not_alone || (cause.coupling == Coupling::refuted && symptoms.bad(metric::loss));
+  if (cause.gather.empty() && of_the_loss) diagnosis.clues.push_back(Clue::look_for_scaled_term);
+  return diagnosis;
+}
+
+}  // namespace
+
+std::optional<Diagnosis> studied_pattern(const Symptoms& symptoms) {
+  const auto& cause = symptoms.judgement.cause;
+  if (!cause || cause->step != symptoms.step || !symptoms.bad(metric::gradients)) return std::nullopt;
+  if (cause->location) return located(symptoms, *cause);
+  return cause->weighing ? std::optional(misweighed(symptoms, *cause->weighing)) : std::nullopt;
+}
+
+Diagnosis coupled_loss(const CauseReport& cause) {
+  Diagnosis diagnosis{.pattern = Pattern::coupled,
+                      .clues = {Clue::coupled_loss},
+                      .step = cause.step,
+                      .metric = metric::gradients,
+                      .subject = std::string(name_of(cause.coupling)),
+                      .words = {{"off", off_by(cause.error)}}};
+  if (cause.location && !cause.location->part.empty()) {
+    diagnosis.clues.push_back(Clue::coupled_at_part);
+    diagnosis.words.insert({{"part", cause.location->part}, {"line", cause.location->line}});
+  }
+  diagnosis.clues.push_back(cause.coupling == Coupling::shown ? Clue::coupled_and_nothing_else
+                                                              : Clue::coupled_but_unproven);
+  return diagnosis;
+}
+
+void add_same_rows(const Evidence& evidence, Diagnosis& diagnosis) {
+  if (evidence.look.steering.chosen.in_every_step())
+    diagnosis.clues.insert(diagnosis.clues.begin(), Clue::with_same_rows);
+}
+
+}  // namespace gradgate

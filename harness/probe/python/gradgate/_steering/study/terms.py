@@ -1,0 +1,83 @@
+"""The means that a loss is made of, read from the part of autograd's graph that holds single numbers."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+from gradgate._probe.hooks import guarded
+from gradgate._probe.weights import local_part
+from gradgate._trace import Record, number
+
+_MOST_NODES = 256
+_MEAN = 1  # In torch's numbering of reductions.
+
+
+@dataclass
+class Term:
+    count: float  # What it is a mean over.
+    of_labels: bool = False
+    is_summed: bool = False  # The graph holds the mean times its count.
+    derivative: float = 0.0
+
+    def note(self, gradients: tuple[Tensor | None, ...]) -> None:
+        if gradients[0] is not None:
+            self.derivative = _value(gradients[0])
+
+    def record(self) -> Record:
+        weight = self.derivative * (self.count if self.is_summed else 1)
+        return {"count": number(self.count), "weight": number(weight), "of_labels": self.of_labels}
+
+
+def _value(scalar: Any) -> float:
+    return float(local_part(scalar).sum()) if isinstance(scalar, Tensor) else float(scalar)
+
+
+def _is_one_number(node: Any, output: int) -> bool:
+    shapes = getattr(node, "_input_metadata", ())
+    return output < len(shapes) and math.prod(shapes[output].shape) == 1
+
+
+def _saved(node: Any, name: str) -> Any:
+    """Nothing if checkpointing holds the tensor, since asking for it would repeat the forward pass."""
+    is_packed = getattr(getattr(node, f"_raw_saved_{name}", None), "unpack_hook", None) is not None
+    with _disable_current_modes():  # A mode cannot unpack a Python number.
+        return None if is_packed else getattr(node, f"_saved_{name}", None)
+
+
+def _term_of(node: Any) -> Term | None:
+    kind = type(node).__name__
+    if kind.startswith("NllLoss") and node._saved_reduction:
+        count = _saved(node, "total_weight")
+        return None if count is None else Term(_value(count), of_labels=True, is_summed=node._saved_reduction != _MEAN)
+    if kind.startswith("MeanBackward"):
+        return Term(float(math.prod(node._saved_self_sym_sizes)))
+    if kind.startswith("DivBackward") and all(divisor is None for divisor, _ in node.next_functions[1:]):
+        count = _saved(node, "other")
+        return None if count is None else Term(_value(count))
+    if getattr(node, "_saved_reduction", None) == _MEAN and (values := _saved(node, "self")) is not None:
+        return Term(float(values.numel()))
+    return None
+
+
+def terms_of(losses: list[Tensor]) -> list[Term]:
+    """Nearest to the loss first. The backward pass then gives each its derivative."""
+    terms: list[Term] = []
+    seen: set[object] = set()
+    edges: deque[tuple[Any, int]] = deque((loss.grad_fn, loss.output_nr) for loss in losses)
+    while edges and len(seen) < _MOST_NODES:
+        node, output = edges.popleft()
+        if node is None or node in seen or not _is_one_number(node, output):
+            continue
+        seen.add(node)
+        if (term := _term_of(node)) is not None:
+            terms.append(term)
+            node.register_prehook(partial(guarded, term.note))
+        edges.extend(node.next_functions)
+    return terms

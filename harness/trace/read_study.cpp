@@ -1,0 +1,53 @@
+#include "trace/read_study.hpp"
+
+#include <stdexcept>
+
+namespace gradgate {
+namespace {
+
+/// The probe numbers its passes from 0, and says nothing of one before it has begun.
+StudiedPass& studied_pass(const Json& record, Study& study) {
+  const auto number = record.at("pass").get<std::size_t>();
+  if (number == study.passes.size()) study.passes.emplace_back();
+  return study.passes.at(number);
+}
+
+Activation read_activation(const Json& record) {
+  Activation activation{
+      .port = {record.at("module"), record.at("call"), record.at("output"), record.at("slot"), record.at("gradient")},
+      .order = record.at("order"),
+      .caller = record.at("caller"),
+      .line = record.at("line")};
+  record.at("rows").get_to(activation.rows);
+  record.at("values").get_to(activation.values);
+  if (activation.rows.size() != activation.values.size()) throw std::invalid_argument("each row needs its values");
+  return activation;
+}
+
+}  // namespace
+
+void read_study_record(const Json& record, const std::optional<Sketch>& sketch, Study& study) {
+  const Json& what = record.at("what");
+  if (what == "module") {
+    const auto name = record.at("name").get<std::string>();
+    if (study.modules.try_emplace(name, record.at("class"), record.at("source"), record.at("caller")).second)
+      study.called.push_back(name);
+  } else if (what == "activation") {
+    study.activations.push_back(read_activation(record));
+  } else if (what == "gradient") {
+    if (!sketch) throw std::invalid_argument("the sketch must be 128 doubles in base64");
+    Sketch& sum = studied_pass(record, study).gradients[record.at("name").get<std::string>()];
+    sum = sum.plus(*sketch);
+  } else if (what == "pass") {
+    StudiedPass& pass = studied_pass(record, study);
+    record.at("rows").get_to(pass.rows);
+    record.at("tokens").get_to(pass.tokens);
+    record.at("labels").get_to(pass.labels);
+    record.at("shifted_labels").get_to(pass.shifted_labels);
+    for (const Json& term : record.at("terms"))
+      pass.terms.push_back(
+          {number_from_json(term.at("count")), number_from_json(term.at("weight")), term.at("of_labels")});
+  }
+}
+
+}  // namespace gradgate

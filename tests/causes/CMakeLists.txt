@@ -1,0 +1,2 @@
+gradgate_test(causes)
+target_include_directories(causes_tests PRIVATE ../probe)
