@@ -47,8 +47,7 @@ def _is_one_number(node: Any, output: int) -> bool:
 def _saved(node: Any, name: str) -> Any:
     """Nothing if checkpointing holds the tensor, since asking for it would repeat the forward pass."""
     is_packed = getattr(getattr(node, f"_raw_saved_{name}", None), "unpack_hook", None) is not None
-    with _disable_current_modes():  # A mode cannot unpack a Python number.
-        return None if is_packed else getattr(node, f"_saved_{name}", None)
+    return None if is_packed else getattr(node, f"_saved_{name}", None)
 
 
 def _term_of(node: Any) -> Term | None:
@@ -76,7 +75,9 @@ def terms_of(losses: list[Tensor]) -> list[Term]:
         if node is None or node in seen or not _is_one_number(node, output):
             continue
         seen.add(node)
-        if (term := _term_of(node)) is not None:
+        with _disable_current_modes():  # A mode cannot be given a Python number that autograd has saved.
+            term = _term_of(node)
+        if term is not None:
             terms.append(term)
             node.register_prehook(partial(guarded, term.note))
         edges.extend(node.next_functions)
