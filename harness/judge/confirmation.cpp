@@ -52,10 +52,10 @@ class Flip {
     if (!judgement_.diverges_first(metric::gradients)) {
       return judgement_.diverges_first(metric::parameters) || first_error(judgement_).first < 0.01;
     }
-    // A wrong division shows at the first step, in most tensors.
+    // A wrong division shows in most tensors.
     const bool broad = 2 * judgement_.bad_tensors.at(metric::gradients).size() > reference_.size();
     const bool scaled = common_factor(candidate_, reference_, tolerance()).has_value();
-    return step_ > 1 || !broad || !(scaled || (error() > 0.01 && judgement_.diverges_first(metric::loss)));
+    return !broad || !(scaled || (step_ == 1 && error() > 0.01 && judgement_.diverges_first(metric::loss)));
   }
 
   [[nodiscard]] bool is_small_enough() const {
@@ -193,12 +193,20 @@ Sighting confirm_in_lock_step(Inquiry& inquiry, Sighting locked) {
   return excuse_flip(inquiry, std::move(locked), std::move(both), "From slightly changed weights that error is gone");
 }
 
+bool may_be_a_flip(Inquiry& inquiry, const Sighting& seen) {
+  if (!seen.judgement.confirmation || !Flip(seen).is_small_enough()) return false;
+  const Sighting second = inquiry.take(perturbed_from(seen));
+  return ran_through(second) && !shows_again(seen, second);
+}
+
 Sighting clear_by_lock_step(Inquiry& inquiry, Sighting free, Sighting locked) {
-  const Sighting second = inquiry.take(perturbed_from(free));
-  if (ran_through(second) && Flip(free).is_small_enough() && !shows_again(free, second))
+  if (may_be_a_flip(inquiry, free))
     return excuse_flip(inquiry, std::move(free), std::move(locked), "Both sides agree in lock-step");
-  free.judgement.agrees_in_lock_step = ran_through(second) && free.judgement.first_divergence.value().step > 1 &&
-                                       shows_again(free, second) && free.judgement.diverges_first(metric::gradients);
+  // Only an error that comes again with other weights is known to be no race.
+  if (free.judgement.confirmation && free.judgement.diverges_first(metric::gradients)) {
+    const Sighting second = inquiry.take(perturbed_from(free));
+    free.judgement.agrees_in_lock_step = ran_through(second) && shows_again(free, second);
+  }
   return free;
 }
 

@@ -13,6 +13,9 @@
 namespace gradgate {
 namespace {
 
+/// Of all gradients as one vector. It leaves room to see a factor of 1.001.
+constexpr double widest_sharp_threshold = 5e-4;
+
 bool is_sharpened(const std::string& name) {
   return name == metric::gradients || name == metric::parameters || name == metric::grad_norm;
 }
@@ -24,7 +27,8 @@ bool can_keep_step(const Run& run) {
 /// Whether a gradient that is 0.1% too large, or a tensor that is off by 1%, might have passed.
 bool is_wide(const Judgement& judgement) {
   return judgement.widest_gradient_threshold > 0.01 ||
-         std::ranges::any_of(judgement.gradient_tolerance, [](const auto& step) { return step.second > 5e-4; });
+         std::ranges::any_of(judgement.gradient_tolerance,
+                             [](const auto& step) { return step.second > widest_sharp_threshold; });
 }
 
 bool is_blind(const Judgement& judgement) {
@@ -32,17 +36,23 @@ bool is_blind(const Judgement& judgement) {
          std::ranges::all_of(judgement.obstacles, [](const Obstacle& each) { return each.pattern == Pattern::noise; });
 }
 
-/// A mismatch that round-off could have caused, and that a wide threshold may have shown late or by chance.
-bool is_in_doubt(const Judgement& judgement) {
-  if (judgement.verdict != Verdict::mismatch || !judgement.confirmation || !judgement.proofs.empty()) return false;
-  const std::string& metric = judgement.first_divergence.value().metric;
-  return is_sharpened(metric) || metric == metric::loss;
+/// A mismatch that round-off may have caused, or that wide thresholds may have shown late.
+bool is_in_doubt(Inquiry& inquiry, const Sighting& seen) {
+  const Judgement& judgement = seen.judgement;
+  if (judgement.verdict != Verdict::mismatch || !judgement.proofs.empty()) return false;
+  const Divergence& first = judgement.first_divergence.value();
+  if (!is_sharpened(first.metric) && first.metric != metric::loss) return false;
+  const bool after_wide = std::ranges::any_of(judgement.gradient_tolerance, [&](const auto& step) {
+    return step.first < first.step && step.second > widest_sharp_threshold;
+  });
+  return after_wide || may_be_a_flip(inquiry, seen);
 }
 
-bool is_due(const Sighting& seen, const Criteria& criteria) {
+bool is_due(Inquiry& inquiry, const Sighting& seen) {
+  const Criteria& criteria = inquiry.criteria();
   const Judgement& judgement = seen.judgement;
   if (criteria.lock_step == LockStepChoice::off || !criteria.split || criteria.is_off(metric::gradients)) return false;
-  if (is_blind(judgement) || is_in_doubt(judgement)) return true;
+  if (is_blind(judgement) || is_in_doubt(inquiry, seen)) return true;
   if (judgement.verdict != Verdict::pass) return false;
   const bool calibrated = criteria.threshold(metric::gradients).kind == Threshold::Kind::automatic;
   return criteria.lock_step == LockStepChoice::on || (calibrated && is_wide(judgement));
@@ -125,7 +135,7 @@ Sighting short_of_weights(Inquiry& inquiry, Sighting seen, const Evidence& locke
 /// Round-off builds up from step to step, and thresholds grow with it. In lock-step it cannot.
 Sighting sharpen(Inquiry& inquiry, Sighting seen) {
   const Criteria& criteria = inquiry.criteria();
-  if (!is_due(seen, criteria)) return seen;
+  if (!is_due(inquiry, seen)) return seen;
   const auto without = [&](const std::string& reason) {
     seen.judgement.warnings.push_back("there was no look in lock-step, so the thresholds are a free run's: " + reason);
     return std::move(seen);
