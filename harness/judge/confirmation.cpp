@@ -133,8 +133,9 @@ Sighting excuse_flip(Inquiry& inquiry, Sighting seen, Sighting cleared, std::str
 
   cleared.judgement.confirmation = first.confirmation;
   cleared.judgement.warnings.push_back(fmt::format(
-      "a first run differed in `{}` at step {}, by {:.2g}. {}, so round-off flipped a sign there{}", at.metric, at.step,
-      first_error(first).first, grounds, repeats ? "" : ", unless the training has a race"));
+      "a first run differed in `{}` at step {}, by {:.2g}. {}, so it was round-off, which probably flipped a sign "
+      "there{}",
+      at.metric, at.step, first_error(first).first, grounds, repeats ? "" : ", unless the training has a race"));
   return cleared;
 }
 

@@ -18,10 +18,21 @@ constexpr double small_tensor_tolerance = 0.25;
 /// A layout divides by other counts than one device does, and a 16-bit type rounds each such factor.
 double least_stretch(Precision precision) { return (is_low(precision) ? 3 : 200) * least_drift(precision); }
 
-double limit_of_all(const Calibration* calibration, const StepNoise* noise, Precision precision, std::int64_t step) {
-  if (calibration == nullptr) return default_threshold(metric::gradients, precision);
-  const double drift = noise != nullptr ? noise->all_gradients.typical(step) : calibration->all_gradients.until(step);
-  return drift_factor(precision) * std::max(drift, least_drift(precision));
+/// How many times a gradient may be rounded to the compute type, as the parts of a step are added up.
+std::size_t roundings_in(const Trace& trace, std::int64_t step) {
+  const bool summed_coarsely =
+      std::ranges::any_of(step_of(trace, step).gradients, [](const auto& entry) { return is_low(entry.second.dtype); });
+  if (!summed_coarsely || !trace.ranks.front().steps.contains(step)) return trace.ranks.size();
+  return trace.ranks.size() + trace.ranks.front().steps.at(step).passes.size();
+}
+
+double limit_of_all(const Evidence& evidence, const StepNoise* noise, Precision precision, std::int64_t step) {
+  if (evidence.calibration == nullptr) return default_threshold(metric::gradients, precision);
+  const double drift =
+      noise != nullptr ? noise->all_gradients.typical(step) : evidence.calibration->all_gradients.until(step);
+  // They add up at random, and each is of a partial sum.
+  const double summing = std::sqrt(static_cast<double>(roundings_in(evidence.candidate->trace, step))) / 4;
+  return drift_factor(precision) * std::max(drift, least_drift(precision) * std::max(1.0, summing));
 }
 
 }  // namespace
@@ -32,7 +43,7 @@ GradientLimits::GradientLimits(const Evidence& evidence, Precision precision, st
       precision_(precision),
       step_(step),
       norm_(global_norm(step_of(evidence.reference().trace, step).gradients)),
-      of_all_(limit_of_all(calibration_, noise_, precision, step)) {}
+      of_all_(limit_of_all(evidence, noise_, precision, step)) {}
 
 double GradientLimits::floored_norm(const Tensor& reference) const {
   return std::max({reference.norm, least_tensor_share * norm_, 1e-30});

@@ -145,6 +145,17 @@ TEST_F(LockStep, AStretchIsCaughtWhereATurnOfTheSameSizePasses) {
   EXPECT_EQ(asked.size(), 2U);
 }
 
+TEST_F(LockStep, ManyMicroBatchesThatAreSummedInBf16MayAddMoreRoundOff) {
+  for (auto* run : {&locked, &locked_again}) {
+    change_gradient(*run, "up.weight",
+                    [](Tensor& tensor, int step) { add(tensor, random_tensor(900 + step, 0.022), 1); });
+    for (auto& [number, step] : run->trace.ranks[0].steps) step.passes.assign(128, 1);
+  }
+  EXPECT_EQ(decided().verdict, Verdict::mismatch);
+  change_gradient(locked, "up.weight", [](Tensor& tensor, int) { tensor.dtype = Precision::bf16; });
+  EXPECT_EQ(decided().verdict, Verdict::pass);
+}
+
 TEST_F(LockStep, EachUpdateIsJudgedBeforeItIsOverwritten) {
   for (auto* run : {&locked, &locked_again})
     add(run->trace.steps[3].parameters["up.weight"], reference.trace.steps[3].gradients["up.weight"], -0.01 * 0.04);

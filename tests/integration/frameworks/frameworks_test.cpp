@@ -38,7 +38,14 @@ TEST(Frameworks, DeepSpeed) {
   expect_sharded(gated, {{"world_size", 3}, {"zero", 3}}, "parameters", task_bytes);
 }
 
-TEST(Frameworks, DeepSpeedInBf16) { gate_framework("deepspeed_bf16", 2, 13, 2); }
+TEST(Frameworks, DeepSpeedInBf16) {
+  const auto gated = gate_framework("deepspeed_bf16", 2, 13, 2);
+  for (const int zero : {2, 3}) {
+    const Json& cell = gated.cell({{"zero", zero}, {"average", "rows"}});
+    EXPECT_EQ(cell.at("looks").back().at("kind"), "lock_step");
+    EXPECT_LT(cell.at("coverage").at("scale_error").get<double>(), 0.02) << zero;
+  }
+}
 
 TEST(Frameworks, DeepSpeedThroughAccelerateLaunch) {
   expect_sharded(gate_framework("deepspeed_accelerate", 2, 13), {{"zero", 3}}, "parameters", task_bytes);
