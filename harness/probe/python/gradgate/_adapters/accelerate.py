@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import wraps
+from functools import cache, wraps
 from types import ModuleType
 from typing import Any
 
@@ -14,8 +14,19 @@ from gradgate._probe.loaders import watched_batches
 from gradgate._trace import CannotProbeError
 
 
+@cache
+def _load_onto_numbered_cpu() -> None:
+    """The gate tells Accelerate to use the CPU, which it calls `cpu:0`. The Trainer loads its checkpoints there, and
+    `torch.load` refuses that name, so a resume that works on GPUs would crash."""
+    import torch
+
+    torch.serialization.register_package(2, lambda _: None, lambda data, place: data if place == "cpu:0" else None)
+
+
 def _new_state(state: Any, *_: Any, **__: Any) -> Watch:
     yield None
+    if state.distributed_type == "MULTI_CPU" and os.environ.get("ACCELERATE_USE_CPU") == "true":
+        _load_onto_numbered_cpu()
     for plugin in ("DeepSpeed", "FSDP"):
         is_asked_for = os.environ.get(f"ACCELERATE_USE_{plugin.upper()}", "").lower() == "true"
         if is_asked_for and state.distributed_type == "MULTI_CPU":

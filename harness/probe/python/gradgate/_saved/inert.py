@@ -33,7 +33,10 @@ class Inert(dict[Any, Any]):
 
 def _plain_tensor(rebuild: Callable[..., Any], _: object, arguments: Any, state: Any) -> Any:
     """Of a subclass. A DTensor is pickled with only the shard of the rank that saved it."""
-    return state["_local_tensor"] if isinstance(state, dict) and "_local_tensor" in state else rebuild(*arguments)
+    for part in state if isinstance(state, tuple) else (state,):  # With slots, the state is a pair.
+        if isinstance(part, dict) and "_local_tensor" in part:
+            return part["_local_tensor"]
+    return rebuild(*arguments)
 
 
 _TYPES = {
