@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 VOCAB, WIDTH, LENGTH = 67, 20, 16  # No world size divides the vocabulary, so shards are uneven.
+EPOCH = 36  # The rows of the trainings that go through their data more than once.
 
 
 class Block(nn.Module):
@@ -65,4 +66,11 @@ def parser() -> argparse.ArgumentParser:
     options.add_argument("--micro-batch", type=int, default=12)
     options.add_argument("--accumulation", type=int, default=1)
     options.add_argument("--steps", type=int, default=5)
+    return options
+
+
+def resume_parser(options: argparse.ArgumentParser | None = None) -> argparse.ArgumentParser:
+    options = options or parser()
+    options.add_argument("--out", required=True)
+    options.add_argument("--resume", action="store_true")
     return options

@@ -22,7 +22,7 @@ def parser() -> argparse.ArgumentParser:
     return options
 
 
-def train(model: torch.nn.Module, logits_of: Callable[[Any], torch.Tensor], args: argparse.Namespace) -> None:
+def engine_for(model: torch.nn.Module, args: argparse.Namespace) -> Any:
     config = {
         "train_micro_batch_size_per_gpu": args.micro_batch,
         "gradient_accumulation_steps": args.accumulation,
@@ -33,10 +33,15 @@ def train(model: torch.nn.Module, logits_of: Callable[[Any], torch.Tensor], args
             "reduce_bucket_size": 4096,
             "allgather_bucket_size": 4096,
             "stage3_param_persistence_threshold": 50,
+            "stage3_gather_16bit_weights_on_model_save": True,
         },
     }
     optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], lr=1e-3)
-    engine, *_ = deepspeed.initialize(model=model, optimizer=optimizer, config=config)
+    return deepspeed.initialize(model=model, optimizer=optimizer, config=config)[0]
+
+
+def train(model: torch.nn.Module, logits_of: Callable[[Any], torch.Tensor], args: argparse.Namespace) -> None:
+    engine = engine_for(model, args)
     for tokens in task.batches(args, engine.global_rank, engine.world_size).flatten(0, 1):
         losses, labels = task.row_losses(logits_of(engine(tokens)), tokens), task.labels_in(tokens)
         engine.backward((losses / labels).mean() if args.average == "rows" else losses.sum() / labels.sum())
