@@ -51,10 +51,11 @@ TEST(Probe, HealthyPeculiaritiesPassAndATensorWithoutUpdatesFails) {
   EXPECT_EQ(gated.finished.status, 1);
 }
 
-TEST(Probe, CausesThatLookAlikeAreToldApart) {
+TEST(Probe, WithoutPinsCausesThatLookAlikeAreToldApart) {
   const Sandbox sandbox;
   const Gated gated(sandbox, cases_scenario(sandbox, R"(grid:
-  case: [divergence, initial_weights, samples, dropout, batch_norm, one_ranks_loss, unseeded])"));
+  case: [divergence, initial_weights, samples, dropout, batch_norm, one_ranks_loss, unseeded])",
+                                            "  pin: off\n"));
   EXPECT_EQ(outcome(gated, "divergence"), "mismatch weighting");
   EXPECT_EQ(outcome(gated, "initial_weights"), "mismatch initial_weights");
   EXPECT_EQ(outcome(gated, "samples"), "mismatch samples");
@@ -100,8 +101,8 @@ exit_timeout: 2)"));
 TEST(WarmStart, GivesTheVerdictsOfAColdStart) {
   const auto run = [](const std::vector<std::string>& options) {
     const Sandbox sandbox;
-    const auto scenario =
-        cases_scenario(sandbox, "grid: {case: [divergence, unseeded]}\ninclude: [{case: divergence, world_size: 1}]");
+    const auto scenario = cases_scenario(
+        sandbox, "grid: {case: [divergence, unseeded]}\ninclude: [{case: divergence, world_size: 1}]", "  pin: off\n");
     const Gated gated(sandbox, scenario, options);
     EXPECT_EQ(gated.cell({{"world_size", 1}}).at("verdict"), "pass");
     EXPECT_THAT(outcome(gated, "divergence"), HasSubstr("mismatch"));
