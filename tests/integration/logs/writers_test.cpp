@@ -32,6 +32,13 @@ TEST_F(RealWriter, TensorBoard) {
   EXPECT_EQ(judged("scaled"), "mismatch 20");
 }
 
+TEST_F(RealWriter, Mlflow) {
+  ASSERT_NO_FATAL_FAILURE(write_with("write_mlflow.py"));
+  EXPECT_EQ(judged("mlflow.db#right"), "pass 10");
+  EXPECT_EQ(judged("mlflow.db#nan"), "nonfinite 10");
+  EXPECT_EQ(judged("mlflow.db#infinite"), "nonfinite 10");
+}
+
 TEST_F(RealWriter, Lightning) {
   ASSERT_NO_FATAL_FAILURE(write_with("write_lightning.py"));
   EXPECT_EQ(judged("csv1"), "pass 12");
