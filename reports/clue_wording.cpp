@@ -256,7 +256,7 @@ std::string_view wording_of(Clue clue) {
       return "the resume after step {resume_at} changes the optimizer's state: {optimizer}'s step count is {count}, "
              "and was {kept_count}";
     case Clue::update_after_resume:
-      return "the gradients of step {step}, the first after the resume, are right, but the update of {tensors} is "
+      return "after the resume, the gradients of step {step} are right, but the update of {tensors} is "
              "wrong. Look at the optimizer's state: how it is saved, and how it is matched to the weights and their "
              "shards";
     case Clue::loss_scale_lost:

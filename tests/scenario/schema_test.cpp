@@ -36,14 +36,15 @@ for name in sys.argv[2:]:
 
 TEST(Schema, HasTheReadersKeysAndWords) {
   using ::testing::ElementsAreArray;
+  using ::testing::UnorderedElementsAreArray;
   const Json schema = Json::parse(read_file(source_path("scenarios/scenario.schema.json")));
   const Json& parts = schema.at("$defs");
-  EXPECT_EQ(property_names(schema), keys::scenario());
-  EXPECT_EQ(property_names(parts.at("program")), keys::subject());
-  EXPECT_EQ(property_names(parts.at("variation")), keys::variation());
-  EXPECT_EQ(property_names(parts.at("log")), keys::log());
-  EXPECT_EQ(property_names(parts.at("reference")), keys::reference());
-  EXPECT_EQ(property_names(parts.at("expectation")), keys::expectation());
+  EXPECT_THAT(property_names(schema), UnorderedElementsAreArray(keys::scenario()));
+  EXPECT_THAT(property_names(parts.at("program")), UnorderedElementsAreArray(keys::subject()));
+  EXPECT_THAT(property_names(parts.at("variation")), UnorderedElementsAreArray(keys::variation()));
+  EXPECT_THAT(property_names(parts.at("log")), UnorderedElementsAreArray(keys::log()));
+  EXPECT_THAT(property_names(parts.at("reference")), UnorderedElementsAreArray(keys::reference()));
+  EXPECT_THAT(property_names(parts.at("expectation")), UnorderedElementsAreArray(keys::expectation()));
   EXPECT_THAT(parts["verdict"]["enum"].get<Names>(), ElementsAreArray(verdict_names));
   EXPECT_THAT(parts["metric"]["anyOf"][0]["enum"].get<Names>(), ElementsAreArray(metric::names));
   EXPECT_THAT(parts["program"]["properties"]["launcher"]["enum"].get<Names>(), ElementsAreArray(launcher_names));
