@@ -51,7 +51,11 @@ std::string limits_text(const std::vector<const CellReport*>& passes) {
   }
   if (!pins.empty()) text += fmt::format(" The gate pinned {}.", pins_text({pins.begin(), pins.end()}));
   if (!left_out.empty()) text += fmt::format(" Left out: {}.", fmt::join(left_out, "; "));
-  if (!followed.empty()) text += fmt::format(" Not compared, as the reference follows: {}.", fmt::join(followed, ", "));
+  if (!followed.empty()) {
+    text += fmt::format(" The reference follows the {} `{}`, so a change in {} was not compared.",
+                        followed.size() == 1 ? "axis" : "axes", fmt::join(followed, "`, `"),
+                        followed.size() == 1 ? "it" : "them");
+  }
   return text;
 }
 

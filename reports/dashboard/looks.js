@@ -43,7 +43,7 @@ function looksSection({ looks = [], coverage = {}, verdict }) {
     verdict === "pass" && error != null && `A gradient error of ${percentText(error)} would have been caught.`,
     verdict === "pass" && scale != null && `So would one of ${percentText(scale)} in their size.`,
     leftOut.length > 0 && `Left out: ${leftOut.join("; ")}.`,
-    followed.length > 0 && `Not compared, since the reference has it too: ${listText(followed)}.`,
+    ...followed.map((axis) => `The reference follows the axis \`${axis}\`, so a change in it was not compared.`),
   ].filter(Boolean);
   const row = (look, at) => [
     at + 1,
