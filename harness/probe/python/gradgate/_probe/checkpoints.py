@@ -32,6 +32,10 @@ def _written_files() -> set[finding.Stamp]:
     return set(finding.stamps(path for path in paths if not path.endswith(_LOGS)))
 
 
+def _has_saved() -> bool:
+    return bool(settings().saved or (settings().out and finding.usual_checkpoints(settings().out)))
+
+
 def _async_save(*_: Any, **__: Any) -> Watch:
     response = yield None
     if (checkpoints := training.feature(Checkpoints)) is not None:
@@ -51,6 +55,7 @@ class Checkpoints(Listener):
     def __init__(self) -> None:
         self.saving: Any = None  # The future of a checkpoint that is written in the background.
         self._before: set[finding.Stamp] | None = None
+        self._updating = 0
 
     def begin(self, inventory: Inventory, called: Module | None) -> None:
         if settings().first_step > 1:
@@ -59,6 +64,11 @@ class Checkpoints(Listener):
     def before_update(self, step: int, optimizer: Any) -> None:
         if step == settings().stop_at_checkpoint and self._before is None and settings().out:
             self._before = _written_files()
+        # In lock-step, what the script saved after the step before has the weights that the gate then set.
+        if settings().lock_step and settings().replay and step > max(self._updating, settings().first_step):
+            self._updating = step
+            if _has_saved():
+                self._write_final_weights()
 
     def after_step(self, step: int) -> None:
         reading.step_times[step] = time.time_ns()
@@ -77,7 +87,7 @@ class Checkpoints(Listener):
             trace.fact("checkpoint_written", bool(_written_files() - self._before))
         if is_interrupted and _session.session.stopped:  # Where the next start will take its own.
             trace.fact("stopped_random", sum(generators.torch_digests()))
-        if is_interrupted or settings().saved or (settings().out and finding.usual_checkpoints(settings().out)):
+        if is_interrupted or _has_saved():
             self._write_final_weights()
 
     @staticmethod
