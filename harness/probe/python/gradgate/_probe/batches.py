@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -47,17 +48,77 @@ def storage_of(tensor: Tensor) -> int:
     return int(local_part(tensor).untyped_storage()._cdata)
 
 
+def _list_around(value: object, lead: Tensor, length: int, depth: int = 0) -> Any:
+    """The innermost list of that length whose first entry holds `lead`."""
+    inner = parts(value) if depth < 5 else None
+    for number, item in enumerate((inner or {}).values()):
+        if any(tensor is lead for _, tensor in tensors(item)):
+            fits = number == 0 and isinstance(value, (list, tuple)) and len(value) == length
+            return _list_around(item, lead, length, depth + 1) or (value if fits else None)
+    return None
+
+
+class _Form(NamedTuple):
+    rows: int
+    shape: tuple[int, ...]  # Of its largest tensor; in a list of rows, of the first.
+    is_list: bool
+    is_time_first: bool
+
+
+class _Forms:
+    """Where the latest batches have their rows. Only a loader's count of them can tell."""
+
+    def __init__(self) -> None:
+        self._recent: deque[_Form] = deque(maxlen=4)
+
+    def learn(self, batch: object, rows: int) -> None:
+        found = [tensor for _, tensor in tensors(batch)]
+        if not found:
+            return
+        first, shape = found[0], tuple(max(found, key=torch.numel).shape)
+        around = _list_around(batch, first, rows)
+        only_lists = around is not batch and not any(isinstance(part, Tensor) for part in (parts(batch) or {}).values())
+        if around is not None and rows not in shape[1:2] and (len(first) != rows or (only_lists and rows != 2)):
+            self._recent.append(_Form(rows, tuple(first.shape), is_list=True, is_time_first=False))
+            return
+        was_time_first = any(form.is_time_first for form in self._recent)
+        is_time_first = shape[1:2] == (rows,) and (shape[0] != rows or was_time_first)
+        self._recent.append(_Form(rows, shape, is_list=False, is_time_first=is_time_first))
+
+    def list_of_rows(self, batch: object, lead: Tensor) -> Any:
+        counts = (form.rows for form in reversed(self._recent) if form.is_list and len(form.shape) == lead.dim())
+        return next(filter(None, (_list_around(batch, lead, count) for count in counts)), None)
+
+    def is_time_first(self, lead: Tensor) -> bool:
+        """So it came from the loader, or the script has transposed it."""
+        if lead.dim() < 2 or any(not form.is_time_first and form.rows == len(lead) for form in self._recent):
+            return False
+        fitting = (form for form in self._recent if form.rows == lead.shape[1] and not form.is_list)
+        return any(form.is_time_first or form.shape[1:2] in ((len(lead),), (len(lead) + 1,)) for form in fitting)
+
+
+forms = _Forms()
+
+
 class Rows:
-    """The rows of a batch are those of `input_ids`, or else of its first tensor."""
+    """The rows of a batch are those of `input_ids`, or else of its first tensor or of the list that holds it."""
 
     def __init__(self, batch: object) -> None:
         found = list(tensors(batch))
         named = dict(found)
         self.lead = named.get("input_ids", found[0][1] if found else None)
-        self._mask = named.get("attention_mask")
+        self._listed = forms.list_of_rows(batch, found[0][1]) if found else None
+        self._mask = named.get("attention_mask") if self._listed is None else None
+        self._axis = int(self.lead is not None and forms.is_time_first(self.lead))
 
     def __len__(self) -> int:
-        return 0 if self.lead is None else len(local_part(self.lead))
+        if self._listed is not None:
+            return len(self._listed)
+        return 0 if self.lead is None else local_part(self.lead).shape[self._axis]
+
+    @property
+    def are_listed(self) -> bool:
+        return self._listed is not None
 
     @property
     def are_samples(self) -> bool:
@@ -68,7 +129,7 @@ class Rows:
         """A digest of the tokens that adds up over the rows, however they are cut or packed."""
         if self.lead is None:
             return 0
-        values = local_part(self.lead)
+        values = local_part(self.lead) if self._listed is None else self._flat
         if self._mask is not None and self._mask.shape == self.lead.shape:
             values = values * (local_part(self._mask) != 0).to(values.device)
         for token in () if values.is_floating_point() else padding:
@@ -79,7 +140,7 @@ class Rows:
         """Where each row begins and ends without its padding. `padding` holds the tokens that may pad a row."""
         rows = self._flat
         if self._mask is not None and self.lead is not None and self._mask.shape == self.lead.shape:
-            real = local_part(self._mask).cpu().reshape(rows.shape) != 0
+            real = local_part(self._mask).cpu().movedim(self._axis, 0).reshape(rows.shape) != 0
         else:
             real = rows != 0
             for token in () if rows.is_floating_point() or rows.shape[1] == 1 else padding:
@@ -99,4 +160,7 @@ class Rows:
 
     @cached_property
     def _flat(self) -> Tensor:
-        return local_part(self.lead).cpu().reshape(len(self), -1)
+        if self._listed is None:
+            return local_part(self.lead).cpu().movedim(self._axis, 0).reshape(len(self), -1)
+        leads = [next((tensor.cpu().flatten() for _, tensor in tensors(row)), torch.zeros(1)) for row in self._listed]
+        return torch.nn.utils.rnn.pad_sequence([lead.to(leads[0].dtype) for lead in leads], batch_first=True)

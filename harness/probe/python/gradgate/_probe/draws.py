@@ -12,7 +12,7 @@ from typing import Any
 
 from torch import Tensor
 
-from gradgate._imports import is_own
+from gradgate._imports import is_own, when_imported
 from gradgate._probe import generators
 from gradgate._probe.events import Call, Fetch, Listener
 from gradgate._probe.hooks import guarded
@@ -60,6 +60,10 @@ def _digests() -> tuple[list[int], list[int]]:
 
 
 class Draws(Listener):
+    @staticmethod
+    def install() -> None:
+        when_imported("numpy.random", generators.watch_own_generators)
+
     def __init__(self) -> None:
         self._digests: tuple[list[int], list[int]] | None = None  # None while a draw would not count.
         self._backward_passes = 0
@@ -114,7 +118,11 @@ class Draws(Listener):
         before, self._digests = self._digests, None
         if before is None:
             return
-        by_torch, by_host = map(generators.have_moved, before, _digests())
+        now, first = _digests(), int(not self._in_a_pass)  # In the loop, a generator of its own mostly picks the rows.
+        by_torch, by_host = (
+            generators.have_moved(before[0], now[0]),
+            generators.have_moved(before[1][first:], now[1][first:]),
+        )
         if by_host or (by_torch and not self._in_a_pass):
             self._unplaced.add("the forward pass" if self._in_a_pass else "the training loop")
         if by_torch and self._in_a_pass and not self._by_torch:

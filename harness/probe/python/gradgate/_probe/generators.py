@@ -1,22 +1,43 @@
-"""The states of the global random generators: torch's, Python's and NumPy's."""
+"""The states of the random generators: torch's, Python's and NumPy's, and those that the script made with NumPy."""
 
 from __future__ import annotations
 
 import random
 import sys
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from gradgate._imports import is_installed
 from gradgate._probe.sketch import checksum
 from gradgate._trace import trace
 
+HostStates = tuple[Any, Any, list[tuple[Any, Any]]]
+
 # The digests of the script's own host states, while the probe has put others in their place.
 set_aside: list[list[int]] = []
+
+
+_own: deque[Any] = deque(maxlen=8)  # The bit generators behind the script's latest calls of `default_rng`.
+
+
+def watch_own_generators() -> None:
+    make = _numpy().default_rng
+
+    @wraps(make)
+    def default_rng(*args: Any, **kwargs: Any) -> Any:
+        made = make(*args, **kwargs)
+        if not is_installed(sys._getframe(1).f_code.co_filename):
+            _own.append(made.bit_generator)
+        return made
+
+    _numpy().default_rng = default_rng
 
 
 def _numpy() -> Any:
@@ -41,20 +62,24 @@ def torch_kept(other: torch.Generator | None = None) -> Iterator[Callable[[], bo
             generator.set_state(state)
 
 
-def host_states() -> tuple[Any, Any]:
-    return random.getstate(), _numpy() and _numpy().get_state()
+def host_states() -> HostStates:
+    return random.getstate(), _numpy() and _numpy().get_state(), [(bits, bits.state) for bits in tuple(_own)]
 
 
-def restore_host(states: tuple[Any, Any]) -> None:
+def restore_host(states: HostStates) -> None:
     random.setstate(states[0])
     if states[1]:
         _numpy().set_state(states[1])
+    for bits, state in reversed(states[2]):
+        bits.state = state
 
 
 def seed_host(seed: int) -> None:
     random.seed(seed)
     if _numpy():
         _numpy().seed(seed)
+    for bits in tuple(_own):
+        bits.state = type(bits)(seed).state
 
 
 def torch_digests() -> list[int]:
@@ -62,8 +87,10 @@ def torch_digests() -> list[int]:
 
 
 def host_digests() -> list[int]:
-    python, numpy = host_states()
-    return [hash(python[1]), *([hash((zlib.crc32(numpy[1]), numpy[2]))] if isinstance(numpy, tuple) else [])]
+    """The first is that of the script's own generators."""
+    python, numpy, own = host_states()
+    of_numpy = [hash((zlib.crc32(numpy[1]), numpy[2]))] if isinstance(numpy, tuple) else []
+    return [sum({zlib.crc32(repr(state).encode()) for _, state in own}), hash(python[1]), *of_numpy]
 
 
 def note_first_draw(state: int) -> None:

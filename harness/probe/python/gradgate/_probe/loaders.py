@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.data import IterableDataset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from gradgate._probe.batches import forms
 from gradgate._probe.events import Call, Fetch, Listener, Source
 from gradgate._probe.hooks import guarded
 from gradgate._probe.training import training
@@ -55,6 +56,8 @@ def enter(source: Source) -> bool:
 
 def leave(fetch: Fetch) -> None:
     _fetching.source = None
+    if isinstance(fetch.indices, list):
+        guarded(forms.learn, fetch.batch, len(fetch.indices))
     guarded(training.after_fetch, fetch)
 
 

@@ -152,11 +152,13 @@ class Feed:
         cutter = Cutter(batch.rows)
         given = like(own, parts[0].value) if is_one_batch(parts) else cutter.fill(own, parts)
         batch.position, batch.is_global, batch.doubts = position, stream.gave_all_groups_the_same, cutter.doubts
-        batch.given = plain(given)
+        batch.replace_by(given, sum(part.end - part.begin for part in parts))
         return given
 
     def _recognized(self, rows: list[str]) -> Claim | None:
-        for batch in sorted(self._waiting, key=lambda batch: batch.is_used_up) if any(rows) else ():
+        """A script that has peeked at its first batch trains on the one that it read last."""
+        likeliest = sorted(self._waiting, key=lambda b: (b.is_used_up, not self._are_kin(b, self._waiting[-1])))
+        for batch in likeliest if any(rows) else ():
             if places := batch.places_of(rows):
                 return Claim(
                     batch, places, is_exact=True, is_in_order=self._next_of(batch) in (batch, None) or batch.taken > 0

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from gradgate._probe import generators
-from gradgate._probe.batches import Rows, parts, tensors
+from gradgate._probe.batches import Rows, forms, parts, tensors
 from gradgate._probe.events import Source
 from gradgate._probe.hooks import unwatched
 from gradgate._probe.sketch import checksum
@@ -22,9 +22,9 @@ from gradgate._steering.pins.trees import plain, size_of
 
 def rows_of(batch: Any) -> Rows:
     """A batch may begin with its labels, so the rows are those of `input_ids` or else of its largest tensor."""
-    found = list(tensors(batch))
-    if not found or any(name == "input_ids" for name, _ in found):
-        return Rows(batch)
+    found, rows = list(tensors(batch)), Rows(batch)
+    if not found or rows.are_listed or any(name == "input_ids" for name, _ in found):
+        return rows
     return Rows(max((tensor for _, tensor in found), key=torch.numel))
 
 
@@ -51,10 +51,11 @@ def dataset_digest(source: Source) -> str:
 class Fetched:
     def __init__(self, source: Source, origin: Origin, own: Any, indices: Any) -> None:
         self.source, self.origin = source, origin
-        self.own = self.given = own  # As plain values.
+        self.own = own  # As plain values.
         is_batched = isinstance(indices, list) and all(isinstance(index, int) for index in indices)
         self.indices: list[int] = indices if is_batched and source.size is not None else []
-        self.rows = len(self.indices) or len(rows_of(own))
+        self._own_rows = self._given_rows = rows_of(own)  # Now, while the form of this batch is known.
+        self.rows = len(self.indices) or len(self._own_rows)
         self.size = size_of(own)
         self.step = training.done
         self.taken = 0
@@ -64,13 +65,18 @@ class Fetched:
         self.is_global = False
         self.doubts: list[str] = []
 
+    def replace_by(self, given: Any, rows: int) -> None:
+        if self.indices and rows != self.rows:
+            forms.learn(given, rows)
+        self._given_rows = rows_of(plain(given))
+
     @cached_property
     def given_rows(self) -> list[str]:
-        return rows_of(self.given).fingerprints(training.inventory.padding)
+        return self._given_rows.fingerprints(training.inventory.padding)
 
     @cached_property
     def own_rows(self) -> list[str]:
-        return _with_texts(rows_of(self.own).fingerprints(training.inventory.padding), self.own)
+        return _with_texts(self._own_rows.fingerprints(training.inventory.padding), self.own)
 
     @property
     def is_used_up(self) -> bool:

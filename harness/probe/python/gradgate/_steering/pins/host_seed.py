@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from gradgate._probe import generators
 
 
 class HostSeed:
     def __init__(self) -> None:
-        self._own: tuple[Any, Any] | None = None
+        self._own: generators.HostStates | None = None
         self._seeded: list[int] = []
 
     def hold(self, seed: int) -> None:

@@ -35,6 +35,8 @@ class PinNoise(Listener):
         self._draws = FixedDraws()
         self._switch = dispatch_switch(self._draws)
         self._is_in_a_pass = False
+        self._is_in_a_call = False  # Lightning's `training_step` may hold several passes and updates.
+        self._was_closed = False
         self._host = HostSeed()
         self._host_ends: set[int] = set()
         self._norms: weakref.WeakKeyDictionary[Module, list[weakref.ref[Module]]] = weakref.WeakKeyDictionary()
@@ -44,9 +46,13 @@ class PinNoise(Listener):
         self._freeze_batch_norm(call.module)
         if self._is_in_a_pass or (call.trains and has_weights(call.module)):
             self._open()
+            self._is_in_a_call, self._was_closed = True, False
             self._host.hold(self._draws.step)
 
     def after_forward(self, call: Call, result: object) -> None:
+        self._is_in_a_call = False
+        if self._was_closed:
+            self._close()
         if digests := self._host.release():
             self._host_ends.add(sum(digests))
         # Where the rows are replaced as they are used, a new tensor may be the next batch, and is replaced as well.
@@ -76,6 +82,7 @@ class PinNoise(Listener):
                 note_trouble("the forward pass draws more or fewer numbers from NumPy or `random` than the reference's")
 
     def end(self) -> None:
+        self._is_in_a_call = False
         self._close()
 
     def _open(self) -> None:
@@ -85,8 +92,10 @@ class PinNoise(Listener):
         self._switch.turn(True)
 
     def _close(self) -> None:
-        self._is_in_a_pass = False
-        self._switch.turn(False)
+        self._was_closed = self._is_in_a_call
+        if not self._is_in_a_call:
+            self._is_in_a_pass = False
+            self._switch.turn(False)
 
     def _freeze_batch_norm(self, module: Module) -> None:
         """Also in a pass without gradients, which would move the running statistics."""

@@ -14,8 +14,23 @@ from gradgate._steering.pins.stream import Recorded
 from gradgate._steering.pins.trees import size_of
 from gradgate._steering.store import store
 
-PASSES = -1  # The stream of what the passes used. Those of the sources count from 0.
-ROLLOUTS = -2  # That of the tokens that were generated, and then trained on.
+ROLLOUTS = -1  # The stream of the tokens that were generated, and then trained on.
+
+
+class Role(NamedTuple):
+    """Tells apart the kinds of pass in one step, such as those of a GAN. What each kind used is a stream."""
+
+    model: str
+    updates: int  # Those that the step had made before it.
+    has_source: bool
+
+    def likeness(self, other: Role) -> tuple[bool, ...]:
+        return tuple(ours == theirs for ours, theirs in zip(self, other))
+
+
+def stream_of(role: Role, roles: list[Role]) -> int:
+    """The streams of the sources count up from 0, and these count down."""
+    return ROLLOUTS - 1 - roles.index(role)
 
 
 class Origin(NamedTuple):
@@ -36,6 +51,7 @@ class Sources(NamedTuple):
     streams: dict[Origin, int | None]  # None: it never trained on a batch from there.
     function: tuple[str, str] | None  # The file and the name of the function that returns batches.
     dataset: str  # A digest, which tells whether an index means the same row in another run.
+    roles: list[Role]
 
 
 def save_step(step: int, batches: list[tuple[int, int, Any]], sources: Sources) -> bool:
@@ -44,15 +60,17 @@ def save_step(step: int, batches: list[tuple[int, int, Any]], sources: Sources) 
         return True
     values = [list(batch) for batch in batches]
     streams = [[*origin, stream] for origin, stream in sources.streams.items()]
-    store.save("sources", [streams, *sources[1:]], 0)
+    store.save("sources", [streams, sources.function, sources.dataset, list(map(list, sources.roles))], 0)
     if not store.save(f"rows-{step}", values, size_of(values)):
         note_limit("rows")
     return not store.is_full
 
 
 def load_sources() -> Sources:
-    streams, function, dataset = next(iter(store.load("sources")), ([], None, ""))
-    return Sources({Origin(*entry[:-1]): entry[-1] for entry in streams}, function, dataset)
+    recorded = store.load("sources") if settings().replay else []
+    streams, function, dataset, roles = next(iter(recorded), ([], None, "", []))
+    origins = {Origin(*entry[:-1]): entry[-1] for entry in streams}
+    return Sources(origins, function, dataset, [Role(*role) for role in roles])
 
 
 @lru_cache(maxsize=4)

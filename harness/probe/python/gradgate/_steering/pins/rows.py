@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn import Module
 
 from gradgate import _session
-from gradgate._probe import generators
 from gradgate._probe.batches import Rows
 from gradgate._probe.events import Call, Fetch, Listener
 from gradgate._probe.hooks import Watch, watch
@@ -24,10 +23,11 @@ from gradgate._steering.pins import recording
 from gradgate._steering.pins.batch_function import BatchFunction
 from gradgate._steering.pins.feed import Claim, Feed, asking_lines
 from gradgate._steering.pins.groups import is_model_parallel
-from gradgate._steering.pins.host_seed import HostSeed
 from gradgate._steering.pins.in_use import CALL, RowsInUse
+from gradgate._steering.pins.loop_draws import LoopDraws
 from gradgate._steering.pins.outcome import is_asked_for, note_pinned, note_trouble
 from gradgate._steering.pins.own_rows import OwnRows
+from gradgate._steering.pins.recording import Role
 from gradgate._steering.pins.rollouts import PinRollouts
 from gradgate._steering.pins.stream import Stream
 from gradgate._trace import trace
@@ -39,32 +39,18 @@ class _Pass:
     rows: int
     in_training_mode: bool
     place: str
+    role: Role
     stage: int = 0
-    position: int = 0  # In the replayed stream of passes.
+    stream: Stream | None = None  # The replayed passes of its role, and its place among them.
+    position: int = 0
     is_replaced_in_use: bool = False
     had_backward: bool = False
     calls: list[tuple[list[str], list[Claim]]] = field(default_factory=list)  # Each with the rows that it was given.
 
 
-class _LoopDraws:
-    """Whether the loop draws random numbers between a batch's source and the model."""
-
-    def __init__(self) -> None:
-        self.were_seen = False
-        self._since: list[int] | None = None
-        self._host = HostSeed()
-
-    def resume(self, *, seeded: bool = False) -> None:
-        """Seeded, a number that is drawn once for a batch, such as mixup's weight, is the same in every layout."""
-        if seeded:
-            self._host.hold(training.done + 1)
-        self._since = generators.digests()
-
-    def pause(self) -> None:
-        if self._since is not None:
-            self.were_seen |= generators.have_moved(self._since, generators.digests())
-        self._since = None
-        self._host.release()
+def _name_of(module: Module) -> str:
+    module = unwrapped(module)
+    return next((name for name, part in training.inventory.modules() if part is module), "")
 
 
 def _new_optimizer(*_: Any, **__: Any) -> Watch:
@@ -83,14 +69,16 @@ class PinRows(Listener):
         return is_asked_for("samples")
 
     def __init__(self) -> None:
-        sources = recording.load_sources() if settings().replay else recording.Sources({}, None, "")
+        sources = recording.load_sources()
         self.function = BatchFunction(sources.function)
         self._feed = Feed(sources.streams)
         self._own = OwnRows(sources.dataset)
         self._in_use = RowsInUse()
-        self._draws = _LoopDraws()
+        self._draws = LoopDraws()
         self._pass: _Pass | None = None
-        self._passes: dict[int, Stream] = {}  # Each stage of a pipeline goes through them by itself.
+        self._roles = sources.roles
+        self._updates = 0  # In this step.
+        self._passes: dict[tuple[int, Role], Stream] = {}  # Each stage of a pipeline reads them by itself.
         self._batches: list[tuple[int, int, Any]] = []  # Of this step, for the recording.
         self._is_pinned = False
         self._has_own_labels = False
@@ -154,13 +142,14 @@ class PinRows(Listener):
     def before_update(self, step: int, optimizer: Any) -> None:
         self._in_use.turn(False)
         self._finish()
+        self._updates += 1
 
     def after_step(self, step: int) -> None:
         self._own.write(step)
-        batches, self._batches, self._passes = self._batches, [], {}
+        batches, self._batches, self._passes, self._updates = self._batches, [], {}, 0
         if (rollouts := training.feature(PinRollouts)) is not None:
             batches += rollouts.take_batches()
-        sources = recording.Sources(self._feed.streams, self.function.function, self._own.dataset)
+        sources = recording.Sources(self._feed.streams, self.function.function, self._own.dataset, self._roles)
         is_kept = not settings().record or recording.save_step(step, batches, sources)
         if self._is_pinned and is_kept:
             note_pinned("samples")
@@ -201,13 +190,14 @@ class PinRows(Listener):
             self._find_function(own)
         claims = self._feed.claim(own)
         if self._pass is None:
-            self._pass = _Pass(call.module, len(rows), is_in_training_mode(call.module), users_place())
+            role = Role(_name_of(call.module), self._updates, bool(claims))
+            self._pass = _Pass(call.module, len(rows), is_in_training_mode(call.module), users_place(), role)
             self._start(self._pass, claims, rows.lead.numel() // len(rows))
         self._pass.calls.append((own, claims))
 
     def _is_a_stage_by_hand(self, lead: Tensor) -> bool:
         """Its input has come from another rank, and this rank's passes begin with no rows."""
-        return lead.requires_grad and lead.is_leaf and is_model_parallel() and 0 not in self._passes
+        return lead.requires_grad and lead.is_leaf and is_model_parallel() and all(stage for stage, _ in self._passes)
 
     def _enter_later_stage(self, call: Call, rows: Rows) -> None:
         """Its labels and masks must follow the first stage's rows. If those have a source, these have one too."""
@@ -219,7 +209,9 @@ class PinRows(Listener):
             self._pass.had_backward = True
         self._finish()
         stage = stages.get(unwrapped(call.module), 1)
-        new = _Pass(call.module, len(lead), is_in_training_mode(call.module), users_place(), stage, had_backward=True)
+        role = Role(_name_of(call.module), self._updates, has_source=False)
+        new = _Pass(call.module, len(lead), is_in_training_mode(call.module), users_place(), role, stage)
+        new.had_backward = True
         self._start(new, [], lead.numel() // len(lead))
         self._pass = new if new.is_replaced_in_use else None
         self._is_pinned |= new.is_replaced_in_use
@@ -237,22 +229,26 @@ class PinRows(Listener):
             new.is_replaced_in_use = self._draws.were_seen or not claims
             self._in_use.start(new.rows, elements, None)
             return
-        if new.stage not in self._passes:
-            self._passes[new.stage] = Stream(
-                iter(recording.of_step(training.current, recording.PASSES)), of_passes=True
-            )
-        new.position = self._passes[new.stage].position
-        parts = self._passes[new.stage].take(new.rows)
+        new.stream = self._replayed_passes(new.role, new.stage)
+        new.position = new.stream.position
+        parts = new.stream.take(new.rows)
         new.is_replaced_in_use = bool(parts) and all(
             part.value is not None and part.value["in_training_mode"] == new.in_training_mode for part in parts
         )
         self._in_use.start(new.rows, elements, parts)
 
+    def _replayed_passes(self, own: Role, stage: int) -> Stream:
+        passes = {
+            role: recording.of_step(training.current, recording.stream_of(role, self._roles)) for role in self._roles
+        }
+        role = max(filter(passes.get, passes), key=own.likeness, default=own)
+        return self._passes.setdefault((stage, role), Stream(iter(passes.get(role, [])), of_passes=True))
+
     def _abandon(self, current: _Pass) -> None:
         for _, claims in current.calls:
             self._feed.give_back(claims)
-        if current.stage in self._passes:
-            self._passes[current.stage].position = current.position
+        if current.stream is not None:
+            current.stream.position = current.position
         self._pass = None
 
     def _finish(self) -> None:
@@ -264,8 +260,11 @@ class PinRows(Listener):
         self._pass = None
         for own, claims in current.calls:
             self._commit(own, claims, is_replaced_in_use=current.is_replaced_in_use)
-        used = {**self._in_use.recorded, "in_training_mode": current.in_training_mode}
-        self._batches.append((recording.PASSES, current.rows, used if current.is_replaced_in_use else None))
+        if settings().record:
+            self._roles += [] if current.role in self._roles else [current.role]
+            used = {**self._in_use.recorded, "in_training_mode": current.in_training_mode}
+            stream = recording.stream_of(current.role, self._roles)
+            self._batches.append((stream, current.rows, used if current.is_replaced_in_use else None))
         if current.is_replaced_in_use:
             trace.fact("rows_source", trace.known("rows_source") or f"the model's call at {current.place}")
             for what, place in self._in_use.doubts:

@@ -1,0 +1,46 @@
+"""Whether the loop draws random numbers between a batch's source and the model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from torch.overrides import TorchFunctionMode
+
+from gradgate._probe import generators
+from gradgate._probe.hooks import is_probing
+from gradgate._probe.modes import function_switch
+from gradgate._probe.training import training
+from gradgate._settings import settings
+from gradgate._steering.pins.host_seed import HostSeed
+
+
+class LoopDraws(TorchFunctionMode):
+    """The global generators show it by their states. A `torch.Generator` of the script's shows as an argument."""
+
+    def __init__(self) -> None:
+        self.were_seen = False
+        self._since: list[int] | None = None
+        self._host = HostSeed()
+        self._switch = function_switch(self)
+
+    def resume(self, *, seeded: bool = False) -> None:
+        """Seeded, a number that is drawn once for a batch, such as mixup's weight, is the same in every layout."""
+        if seeded:
+            self._host.hold(training.done + 1)
+        self._since = generators.digests()
+        self._switch.turn(seeded and bool(settings().record) and training.done < settings().first_step)
+
+    def pause(self) -> None:
+        self._switch.turn(False)
+        if self._since is not None:
+            self.were_seen |= generators.have_moved(self._since, generators.digests())
+        self._since = None
+        self._host.release()
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if kwargs and kwargs.get("generator") is not None and not is_probing():
+            self.were_seen = True
+        return func(*args, **kwargs or {})
