@@ -33,6 +33,7 @@ int check_command(CheckOptions& options) {
   if (interrupted()) return 130;
   for (const auto& finding : found.findings) fmt::print(stderr, "{}\n", finding);
   options.scenario.habits = found.habits;
+  options.gate.first_device = found.device;
   const std::string text = scenario_for_command(options.command, options.scenario);
   if (!options.save.empty() && fs::exists(path) && read_file(path) != text) {
     throw InputError(fmt::format("{} exists; remove it, or give --save another name", options.save.string()));

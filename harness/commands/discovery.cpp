@@ -47,6 +47,20 @@ bool has_ranks_twice(const Run& run) {
          std::ranges::any_of(run.trace.ranks, [](const RankTrace& rank) { return rank.probe_error.has_value(); });
 }
 
+bool ends_with_words(const Run& run, std::initializer_list<std::string_view> words) {
+  constexpr std::size_t last_letters = 300;
+  return std::ranges::any_of(run.outcome.processes, [&](const ProcessEnd& process) {
+    const std::string& log = process.log_tail;
+    const std::string end = lower(log.substr(log.size() - std::min(log.size(), last_letters)));
+    return std::ranges::any_of(words, [&](std::string_view word) { return contains(end, word); });
+  });
+}
+
+bool refuses_one_rank(const Run& run) {
+  return run.trace.last_step() == 0 && run.log.series.empty() &&
+         ends_with_words(run, {"world_size", "world size", "gpus", " ranks", " processes"});
+}
+
 class TemporaryFolder {
  public:
   TemporaryFolder() {
@@ -82,8 +96,8 @@ class Trials {
   Discovery learn() {
     const bool takes_batch = uses("micro_batch") || uses("global_batch");
     // One rank goes first: if that fails, so will the reference.
-    Run alone = takes_batch ? Run{} : run(1, 1);
-    if (alone.outcome.kind != Outcome::Kind::finished) return {habits_};
+    Run alone = takes_batch ? Run{} : run_on_one_rank();
+    if (alone.outcome.kind != Outcome::Kind::finished) return {habits_, findings_, device_};
     const Run both = run_on_two_ranks();
     if (!takes_batch && habits_.starts_own_ranks && alone.trace.ranks.size() != 1) alone = run(1, 1);
     const auto shape = shape_of(both);
@@ -100,9 +114,9 @@ class Trials {
     } else if (shape && unsplit) {
       learn_growth(*shape, *unsplit, splits_weights({{&alone}, &both}));
     } else if (both.outcome.kind == Outcome::Kind::finished && !alone.log.series.empty() && !habits_.starts_own_ranks) {
-      return {};
+      return {.device = device_};
     }
-    return {habits_, findings_};
+    return {habits_, findings_, device_};
   }
 
  private:
@@ -116,6 +130,7 @@ class Trials {
   Run run(int world_size, int accumulation) {
     CommandOptions options = options_;
     options.habits = {.starts_own_ranks = habits_.starts_own_ranks,
+                      .asserts_several_ranks = habits_.asserts_several_ranks,
                       .batch_over_ranks = uses("global_batch"),
                       .batch_over_passes = uses("global_batch")};
     options.set.emplace_back("steps=1");
@@ -130,7 +145,21 @@ class Trials {
     scenario.cells.resize(1);
     if (scenario.cells.front().skip_reason) return {.outcome = {.kind = Outcome::Kind::broken}};
     check_runnable({scenario});
-    return trainings_.run(scenario, scenario.cells.front().run, "trial");
+    Run trial = trainings_.run(scenario, scenario.cells.front().run, "trial");
+    device_ = trainings_.device(scenario);
+    return trial;
+  }
+
+  Run run_on_one_rank() {
+    Run as_written = run(1, 1);
+    if (!refuses_one_rank(as_written) || !ends_with_words(as_written, {"assertionerror"})) return as_written;
+    habits_.asserts_several_ranks = true;
+    Run unchecked = run(1, 1);
+    habits_.asserts_several_ranks = unchecked.trace.last_step() > 0;
+    if (!habits_.asserts_several_ranks) return as_written;
+    findings_.emplace_back(
+        "The script asserts that it has several ranks, so the reference runs on one with Python's assertions off.");
+    return unchecked;
   }
 
   Run run_on_two_ranks() {
@@ -206,6 +235,7 @@ class Trials {
   OutputFolder out_;
   Trainings trainings_;
   Habits habits_;
+  Device device_ = Device::automatic;
   std::vector<std::string> findings_;
 };
 

@@ -12,6 +12,7 @@ namespace gradgate {
 struct Discovery {
   std::optional<Habits> habits;       ///< Nothing if the script trained, and its rows could not be counted.
   std::vector<std::string> findings;  ///< A sentence each.
+  Device device = Device::automatic;  ///< What `device: auto` came to mean.
 };
 
 /// Learns how a command takes its batch, from one step of it on two ranks. A command that is given no batch size

@@ -34,6 +34,7 @@ Environment subject_variables(const Job& job) {
     env.erase(name);
   for (const char* name : probe_variable_names) env.erase(name);
   env.erase("GRADGATE_DEVICE");
+  env.erase("GRADGATE_PORT");
 
   const Invocation& invocation = job.invocation;
   const bool one_machine = !is_remote(invocation);
@@ -57,6 +58,7 @@ Environment subject_variables(const Job& job) {
 Environment run_variables(const Job& job) {
   Environment env{{"MASTER_ADDR", "127.0.0.1"}, {"MASTER_PORT", std::to_string(job.port)}};
   if (job.invocation.env.contains("MASTER_ADDR")) env.erase("MASTER_ADDR");
+  if (!is_remote(job.invocation) && !job.invocation.builtin) env["GRADGATE_PORT"] = std::to_string(job.port);
   if (job.placement == Placement::cpu) env["GRADGATE_GPUS"] = std::to_string(job.invocation.world_size);
   return job.invocation.builtin ? env : layered(env, probe_variables(job.invocation.probe, job.folder.trace()));
 }

@@ -34,7 +34,8 @@ std::optional<Device> next_device(Device tried, const DeviceUse& use, const std:
 bool came_further(const Run& before, const Run& after) {
   const DeviceUse& then = before.outcome.devices;
   const DeviceUse& now = after.outcome.devices;
-  return then.needed || trained_in_full(after) || now.no_cpu_form || (now.raised && !then.raised);
+  const bool ranks_started = before.trace.ranks.empty() && !after.trace.ranks.empty();
+  return then.needed || ranks_started || trained_in_full(after) || now.no_cpu_form || (now.raised && !then.raised);
 }
 
 }  // namespace

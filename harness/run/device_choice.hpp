@@ -14,18 +14,21 @@ class DeviceChoice {
  public:
   using Start = std::function<Run(Device)>;
 
+  explicit DeviceChoice(Device first = Device::automatic) : present_(first) {}
+
   /// Starts a run on the present choice, and again on a later one if need be.
   Run run(const Start& start, const std::function<bool()>& has_gpu);
 
   /// Grows when the choice changes after a run was returned. Runs of different revisions must not be compared.
   [[nodiscard]] int revision() const;
 
- private:
   [[nodiscard]] Device present() const;
+
+ private:
   void move_on_to(Device device);
 
   mutable std::mutex mutex_;
-  Device present_ = Device::automatic;
+  Device present_;
   bool returned_a_run_ = false;
   int revision_ = 0;
 };

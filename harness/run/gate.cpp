@@ -71,7 +71,7 @@ class GridRun {
         out_(out),
         journal_(journal),
         baseline_(baseline),
-        trainings_(out, listing_reads(options.runner, journal)),
+        trainings_(out, listing_reads(options.runner, journal), options.first_device),
         progress_(tasks.size()) {
     for (const Task& task : tasks) {
       if (auto earlier = journal.finished.extract(task.cell->id)) {

@@ -23,6 +23,7 @@ struct GateOptions {
   std::optional<Shard> shard;
   fs::path baseline;
   std::optional<Debugger> debugger;
+  Device first_device = Device::automatic;  ///< Where `device: auto` starts, if a trial has shown it.
   std::optional<Json> earlier_environment;  ///< Of a run that this one repeats; differences become warnings.
 };
 

@@ -65,7 +65,7 @@ Run Trainings::run(const Scenario& scenario, const RunSpec& spec, const std::str
 
 DeviceChoice& Trainings::device_choice(const Scenario& scenario) {
   const std::scoped_lock lock(mutex_);
-  return device_choices_[scenario.name];
+  return device_choices_.try_emplace(scenario.name, first_device_).first->second;
 }
 
 Run Trainings::run_once(const RunRequest& request) {

@@ -20,7 +20,8 @@ std::shared_ptr<Runner> shared_runner(const RunnerOptions& options);
 /// Runs a scenario's trainings, each in a new folder and after its `setup`. Any thread may call it.
 class Trainings {
  public:
-  Trainings(OutputFolder& out, const RunnerOptions& options) : out_(out), runner_(shared_runner(options)) {}
+  Trainings(OutputFolder& out, const RunnerOptions& options, Device first_device = Device::automatic)
+      : out_(out), runner_(shared_runner(options)), first_device_(first_device) {}
 
   Run run(const Scenario& scenario, const RunSpec& spec, const std::string& label, const Steering& steering = {},
           const std::optional<Debugger>& debugger = {}, const std::function<bool()>& abandoned = {});
@@ -32,6 +33,9 @@ class Trainings {
 
   /// Runs that a scenario made under different values of this were on different devices.
   [[nodiscard]] int device_revision(const Scenario& scenario) { return device_choice(scenario).revision(); }
+
+  /// What `device: auto` has come to mean for it.
+  [[nodiscard]] Device device(const Scenario& scenario) { return device_choice(scenario).present(); }
 
   /// The versions of the libraries that the runs so far have recorded.
   [[nodiscard]] Json versions();
@@ -51,6 +55,7 @@ class Trainings {
 
   OutputFolder& out_;
   std::shared_ptr<Runner> runner_;
+  Device first_device_;
   std::mutex mutex_;
   std::map<std::string, fs::path> shared_;
   std::map<std::string, DeviceChoice> device_choices_;

@@ -171,6 +171,12 @@ class CommandScenario {
     if (habits_.starts_own_ranks && !uses("world_size")) {
       subject.set("env", Node::empty(Node::Kind::map, true)).set("GRADGATE_GPUS", scalar("{world_size}"));
     }
+    if (habits_.asserts_several_ranks) {
+      Node on_one_rank = Node::empty(Node::Kind::map, true);
+      on_one_rank.set("if", Node::empty(Node::Kind::map, true)).set("world_size", scalar(1));
+      on_one_rank.set("env", Node::empty(Node::Kind::map, true)).set("PYTHONOPTIMIZE", scalar(1));
+      subject.set("when", Node::empty(Node::Kind::list)).children.push_back(std::move(on_one_rank));
+    }
     if (!uses("steps")) subject.set("steps", scalar("{steps}"));
     if (shares_rows()) subject.set("fixed_batch", scalar(true));
     return subject;
@@ -183,7 +189,8 @@ class CommandScenario {
       grid.set(name, list_of(value == nullptr ? usual : Names{value->text}, false));
     };
     const bool grows = habits_.grows_with_ranks || habits_.grows_with_accumulation;
-    if (launcher_ != "none" || takes_ranks_) add_default("world_size", grows ? Names{"2"} : Names{"1", "2"});
+    if (launcher_ != "none" || takes_ranks_)
+      add_default("world_size", grows || habits_.asserts_several_ranks ? Names{"2"} : Names{"1", "2"});
     if (accumulates_) add_default("accumulation", habits_.grows_with_ranks ? Names{"1"} : Names{"1", "2"});
     for (const std::string& word : options_.grid) {
       const Node axis = Node::from_option("--grid", word);

@@ -11,6 +11,7 @@ namespace gradgate {
 /// How a script takes its batch, as a short run of it showed.
 struct Habits {
   bool starts_own_ranks = false;
+  bool asserts_several_ranks = false;    ///< It trains on one rank only with Python's assertions off.
   bool accumulation_over_ranks = false;  ///< It divides the accumulation that it is given among its ranks.
   bool batch_over_ranks = false;         ///< The same for the batch.
   bool batch_over_passes = false;        ///< It divides the batch that it is given among its micro-batches.

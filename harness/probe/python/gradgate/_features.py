@@ -21,10 +21,12 @@ from gradgate._steering.pins.rollouts import PinRollouts
 from gradgate._steering.pins.rows import PinRows
 from gradgate._steering.pins.weights import PinWeights
 from gradgate._steering.placing import PlaceWeights
+from gradgate._steering.rendezvous import OwnPort
 from gradgate._steering.shake import Shake
 from gradgate._steering.study import Study
 
 FEATURES: tuple[type[Listener], ...] = (
+    OwnPort,
     PlaceWeights,
     PinWeights,
     Nudge,

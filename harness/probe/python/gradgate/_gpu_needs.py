@@ -26,6 +26,7 @@ _ONLY_FOR_GPU = re.compile(
     r"|\.is_cuda\(\)|CUDA_HOME|no CUDA GPUs|not compiled with CUDA|no NVIDIA driver|dummy base class|with Gloo",
     re.IGNORECASE,
 )
+_OF_A_COUNT = re.compile(r"(number of|\d|least \w+|multiple) GPUs", re.IGNORECASE)
 _OF_DEVICES = re.compile(r"^assert .*(\.device\b|\.is_cuda|['\"]cuda|['\"]nccl)")
 _GPU_MODULE = re.compile(r"triton|torch\.cuda(?!\.amp|\.nvtx)")
 _MISSING_KERNEL = re.compile(r"Could not run '([^']+)' with arguments from the '\w*CPU' backend")
@@ -95,7 +96,8 @@ def _without_cpu_form(error: BaseException) -> str | None:
             return f"{module}.{frame.f_code.co_name if owner is type(None) else owner.__name__}"
     if _OF_DEVICES.search(_assertion(error)):
         return f"`{_assertion(error)}`"
-    return f"the call that raised `{_last_line(error)}`" if _ONLY_FOR_GPU.search(str(error)) else None
+    is_for_gpu = _ONLY_FOR_GPU.search(str(error)) and not _OF_A_COUNT.search(str(error))
+    return f"the call that raised `{_last_line(error)}`" if is_for_gpu else None
 
 
 def _assertion(error: BaseException) -> str:
