@@ -13,6 +13,7 @@
 #include "judge/defaults.hpp"
 #include "judge/devices.hpp"
 #include "judge/divergence.hpp"
+#include "judge/hand_update.hpp"
 #include "judge/layout_effect.hpp"
 #include "judge/noise.hpp"
 #include "judge/obstacles.hpp"
@@ -262,6 +263,7 @@ Judgement judge(const Evidence& evidence, const Criteria& criteria) {
   if (!criteria.is_off(metric::replicas)) judge_replicas(evidence, judgement);
   judge_scalars(evidence, criteria, last_step, judgement);
   judge_resumes(evidence, judgement);
+  excuse_scale_in_update(evidence, criteria, judgement);
   excuse_bookkeeping(evidence, criteria, judgement);
   excuse_other_evaluation(evidence, criteria, judgement);
   if (!finished) {

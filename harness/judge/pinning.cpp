@@ -41,8 +41,8 @@ bool is_open(const Sighting& seen, const Criteria& criteria) {
   // What a look proves wrong stays wrong.
   if (only_a_result_differs(judgement)) return false;
   const std::string& metric = judgement.first_divergence->metric;
-  return judgement.leading_proof() == nullptr && metric != metric::replicas && metric != metric::learning_rate &&
-         metric != step_count_metric && !(metric == metric::samples && criteria.insists_on(metric));
+  return judgement.leading_proof() == nullptr && metric != metric::replicas && metric != step_count_metric &&
+         !(metric == metric::samples && criteria.insists_on(metric));
 }
 
 /// The pins of this look, and one for each harmless difference that it still shows.
@@ -87,13 +87,18 @@ void blame_pins(Sighting& pinned) {
 /// Each round adds a pin, or learns which ranks share their rows.
 Sighting pin_in_rounds(Inquiry& inquiry, Sighting seen) {
   const bool ran = seen.evidence.candidate->outcome.kind == Outcome::Kind::finished;
+  const Sighting first = seen;
   for (std::size_t round = 0; ran && round <= pin_names.size(); ++round) {
     const Look next = look_with(pins_needed(seen, inquiry.criteria()), row_groups(seen.evidence, inquiry.criteria()));
     if (next == seen.evidence.look || seen.evidence.candidate->outcome.kind != Outcome::Kind::finished) break;
     seen = inquiry.take(next);
     blame_pins(seen);
   }
-  return seen;
+  // A wrong learning rate is proven as written. Pins only show whether something else goes wrong before it.
+  const Judgement& as_written = first.judgement;
+  const bool proven =
+      as_written.verdict == Verdict::mismatch && as_written.first_divergence->metric == metric::learning_rate;
+  return proven && seen.judgement.verdict != Verdict::mismatch ? first : seen;
 }
 
 }  // namespace
