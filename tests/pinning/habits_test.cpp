@@ -1,0 +1,38 @@
+#include "habits.hpp"
+
+namespace gradgate::testing {
+
+TEST(Pinning, ShuffledRowsPassAndBugsInTheDataStayMismatches) {
+  const Habit shared{"shuffled", "no_sampler"};
+  const Habit repeated{"shuffled", "no_set_epoch"};
+  const Habit oversized{"shuffled", "batch_not_divided"};
+  const Habits gate("rows", {{"shuffled"}, {"shuffled", "undivided"}, shared, repeated, oversized});
+  gate.expect_pass("shuffled");
+  gate.expect_doubled_gradients("shuffled");
+  gate.expect(shared, "mismatch", "same rows");
+  gate.expect(repeated, "mismatch", "learns the epoch");
+  gate.expect(oversized, "mismatch", "32");
+}
+
+TEST(Pinning, AnUpdateByHandIsAStepAndReplicasMustStartAlike) {
+  const Habit apart{"updated_by_hand", "no_broadcast"};
+  const Habit undivided{"updated_by_hand", "undivided"};
+  const Habits gate("weights", {{"updated_by_hand"}, apart, undivided});
+  gate.expect({"updated_by_hand"}, "pass", "the gradients' scale, which the script's own update makes up for");
+  gate.expect(undivided, "mismatch", "gradient");
+  EXPECT_EQ(gate.cell(apart).at("first_divergence").at("metric"), "replicas");
+  EXPECT_EQ(gate.cell(apart).at("first_divergence").at("step"), 0);
+}
+
+TEST(Pinning, NoiseIsPinnedOrNamedAndTheModeStillShows) {
+  const std::string noisy = "dropout_and_batch_norm";
+  const Habits gate("noise", {{noisy}, {noisy, "left_in_eval_mode"}, {noisy, "shared_seed"}, {"spectral_norm"}});
+  gate.expect_pass(noisy);
+  gate.expect({noisy, "left_in_eval_mode"}, "mismatch", "evaluation mode");
+  gate.expect({"spectral_norm"}, "inconclusive", "spectral norm (at `noise.py:");
+  EXPECT_EQ(gate.cell({noisy, "shared_seed"}).at("verdict"), "pass");
+  EXPECT_THAT(dump_json(gate.cell({noisy, "shared_seed"}).at("warnings")), ::testing::HasSubstr("same random numbers"));
+  EXPECT_THAT(dump_json(gate.cell({noisy})), ::testing::Not(::testing::HasSubstr("same random numbers")));
+}
+
+}  // namespace gradgate::testing
