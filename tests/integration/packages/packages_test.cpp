@@ -24,7 +24,8 @@ class Package : public ::testing::Test {
   [[nodiscard]] Finished shell(const std::string& lines) const {
     std::string path;
     for (const auto& folder : split(environment_variable("PATH"), ':')) {
-      if (!fs::exists(fs::path(folder) / "gradgate")) path += (path.empty() ? "" : ":") + folder;
+      if (fs::exists(fs::path(folder) / "gradgate") || fs::exists(fs::path(folder) / "gradgate-trainer")) continue;
+      path += (path.empty() ? "" : ":") + folder;
     }
     return box.run({"sh", "-ec", lines},
                    {{"PATH", path}, {"CHECKOUT", GRADGATE_SOURCE_DIR}, {"BUILD", GRADGATE_BINARY_DIR}});
@@ -79,9 +80,9 @@ TEST_F(Package, TheWheelStandsAlone) {
   const auto builtin = shell("venv/bin/gradgate run builtin.yaml");
   EXPECT_EQ(builtin.status, 2);
   EXPECT_THAT(builtin.output, AllOf(HasSubstr("gradgate-trainer"), HasSubstr("./dev run")));
-  EXPECT_EQ(
-      shell("venv/bin/python -m pip uninstall -qy gradgate 2>/dev/null; find venv -path '*gradgate*' -type f").output,
-      "");
+  const auto left = shell(R"(venv/bin/python -m pip uninstall -qy gradgate 2>/dev/null
+                             find venv -path '*gradgate*' -type f ! -name '*-pytest-*.pyc')");
+  EXPECT_EQ(left.output, "") << "pip must remove all but the files that pytest has compiled";
 }
 
 TEST_F(Package, AGitUrlInstalls) {
