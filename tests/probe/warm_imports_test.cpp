@@ -229,6 +229,13 @@ TEST_F(WarmImports, ALibraryThatStartsAThreadIsLeftOutAndTheRestStaysWarm) {
   EXPECT_EQ(imports_of("late"), 2U) << "by the first server, and by the one that replaced it";
 }
 
+TEST_F(WarmImports, LibrariesThatReadTheRankCostOneNewServerTogether) {
+  for (const char* name : {"first", "second", "third"}) library(name, "import os, base\nRANK = os.getenv('RANK')\n");
+  box.write("train.py", "import first, second, third\nassert third.RANK == '0'\nprint('step 1 loss 1.5')\n");
+  EXPECT_EQ(gate("command: 'python train.py {number}'", "1").finished.status, 0);
+  EXPECT_EQ(imports_of("base"), 2U);
+}
+
 TEST_F(WarmImports, ARunThatWasStartedAgainSaysWhy) {
   box.write("train.py", "import base\nbase.act = str\nimport late\nprint('step 1 loss 1.5')\n");
   EXPECT_EQ(gate("command: 'python train.py {number}'", "1").finished.status, 0);

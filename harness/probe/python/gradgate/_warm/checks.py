@@ -15,7 +15,7 @@ from gradgate._warm.ledger import Access, Entry, machinery
 from gradgate._warm.namespaces import ABSENT, Change, Namespace, attributes, definer, is_standard
 from gradgate._warm.preload import NVML_CHECK, Preloaded
 from gradgate._warm.uses import Use, first_use
-from gradgate._warm.variables import may_differ
+from gradgate._warm.variables import is_per_run, may_differ
 
 # Read when a library is imported, and again wherever it matters.
 _READ_AGAIN = {"CUDA_VISIBLE_DEVICES", NVML_CHECK}
@@ -100,14 +100,18 @@ class Checks:
             found += [(name, f"{name} draws from `random`, which the program has used by then") for name in drawing]
         return dict(found)
 
+    def rank_readers(self, entries: list[Entry]) -> dict[str, str]:
+        """Those that will object whenever they are imported, since no server has this process's rank or run."""
+        return dict(self._to_reads([pair for pair in accesses_of(entries) if is_per_run(pair[0].name)], {}))
+
     def own_settings(self) -> dict[str, str | None]:
         now = dict(os.environ)
         names = {name for name, _ in now.items() ^ self.expected.items()}
         return {name: now.get(name) for name in names if not may_differ(name)}
 
-    def _to_variables(self, entries: list[Entry]) -> Iterator[Objection]:
-        written: dict[str, str | None] = {}
-        for access, entry in accesses_of(entries):
+    def _to_reads(self, accesses: list[tuple[Access, Entry]], written: dict[str, str | None]) -> Iterator[Objection]:
+        """Adds to `written` what the modules set."""
+        for access, entry in accesses:
             if access.is_write:
                 written[access.name] = access.value
                 continue
@@ -115,6 +119,10 @@ class Checks:
             now = written.get(access.name, os.environ.get(access.name))
             if is_kept and now != access.value and not _sets_default(entry, access, now):
                 yield entry.name, f"{entry.name} reads {access.name} when it is imported"
+
+    def _to_variables(self, entries: list[Entry]) -> Iterator[Objection]:
+        written: dict[str, str | None] = {}
+        yield from self._to_reads(accesses_of(entries), written)
         native = [entry for entry in entries if entry.libraries and not is_standard(entry.module)]
         own = self.own_settings() if native else {}
         for entry in native:

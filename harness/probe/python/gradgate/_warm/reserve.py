@@ -92,7 +92,8 @@ class Reserve:
             is_checking, self.is_checking = self.is_checking, False  # The checks may import too.
             objections = self._checks.objections(entries) if is_checking else {}
             if objections:
-                self._note({"plan": self._loaded.without(objections)})
+                later = self._checks.rank_readers(list(self._hidden.values()))  # Or each would cost a new server.
+                self._note({"plan": self._loaded.without({**objections, **later})})
                 os._exit(_START_AGAIN)
             self.is_checking = is_checking
             entries = [entry for entry in entries if self._hidden.pop(entry.name, None)]
