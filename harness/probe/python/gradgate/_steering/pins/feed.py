@@ -13,7 +13,7 @@ from gradgate._probe.events import Fetch, Source
 from gradgate._probe.places import callers, line_of
 from gradgate._probe.training import training
 from gradgate._settings import settings
-from gradgate._steering.pins import recording
+from gradgate._steering.pins import recording, skipping
 from gradgate._steering.pins.cutting import Cutter, is_one_batch
 from gradgate._steering.pins.fetched import Fetched, rows_of
 from gradgate._steering.pins.recording import Origin
@@ -47,6 +47,7 @@ class Feed:
         self.streams = streams
         self._replayed: dict[int, Stream] = {}
         self._waiting: list[Fetched] = []
+        self._has_claimed = False
         self._fresh: list[Source] = []  # Those read since the last pass or evaluation.
         self._open: weakref.WeakKeyDictionary[Source, Origin] = weakref.WeakKeyDictionary()
 
@@ -62,6 +63,7 @@ class Feed:
         if rows_of(batch.own).lead is None:
             return
         self._forget_read_ahead(batch)
+        self._forget_skipped(batch)
         if settings().replay:
             fetch.batch = self._replace(batch, fetch.batch)
         self._waiting.append(batch)
@@ -81,6 +83,9 @@ class Feed:
         first = self._recognized(rows or []) or self._counted_off(rows)
         if first is None:
             return []
+        if not self._has_claimed:
+            self._has_claimed = True
+            skipping.note_first_pass(sum(batch.source is first.batch.source for batch in self._waiting))
         claims = [first]
         for source in self._fresh:
             batch = next((b for b in self._waiting if b.source is source and not b.is_used_up), None)
@@ -139,6 +144,13 @@ class Feed:
         self._waiting = [b for b in self._waiting if b not in left]
         if left and left[0].position is not None:
             self._replayed[stream].position = left[0].position
+
+    def _forget_skipped(self, batch: Fetched) -> None:
+        """A script may find its place after a resume by reading the batches before it."""
+        skipped = [b for b in self._waiting if self._are_kin(b, batch)] if skipping.is_skipping() else []
+        if skipped and skipped[0].position is not None:
+            self._replayed[self.streams[batch.origin] or 0].position = skipped[0].position
+            self._waiting = [b for b in self._waiting if b not in skipped]
 
     def _replace(self, batch: Fetched, own: Any) -> Any:
         number = self.streams[batch.origin] or 0
