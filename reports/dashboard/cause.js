@@ -71,7 +71,7 @@ function moduleTable(location, everything) {
     if (node.name === location.module) return ["first", prose(SEEN[location.seen].replace("PART", () => `\`${location.part}\``))];
     if (holdsIt(node)) return ["around", ""];
     const error = isForward ? node.forward : node.backward;
-    return error == null ? ["unseen", ""] : differs(error) ? ["after", "inherits the difference"] : ["agrees", ""];
+    return error == null ? ["unseen", ""] : differs(error) ? ["after", "differs later"] : ["agrees", ""];
   };
   const rowsOf = (node) => {
     const [state, remark] = stateOf(node);

@@ -30,7 +30,7 @@ function lookName({ kind, pins }) {
 }
 
 const lookChanges = ({ kind, pins }) =>
-  [Object.hasOwn(LOOKS, kind) && LOOKS[kind][1], ...pins.map((pin) => PINS[pin])].filter(Boolean).join(" ");
+  [Object.hasOwn(LOOKS, kind) && LOOKS[kind][1], ...pins.map((pin) => kind !== "chosen_rows" && PINS[pin])].filter(Boolean).join(" ");
 
 /** For a tile or a finding: the look that decided, unless that was the first and only unchanged one. */
 const restsOnText = (cell) => (cell.look ? `judged ${lookName(cell.look)}` : "");

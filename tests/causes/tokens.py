@@ -85,7 +85,7 @@ def loss_of(logits, labels, window):
     if case == "round_means":
         return summed * world / total(own) / accumulation
     if case == "one_term":
-        return summed / own / accumulation + logits[:, 0].square().mean() / accumulation
+        return (logits[:, 0].square().mean(1) + (summed / own).expand(len(logits))).mean() / accumulation
     return summed * world / total(on_rank) * (1 + rank if case == "by_rank" else 1)
 
 

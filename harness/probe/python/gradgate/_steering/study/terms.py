@@ -1,4 +1,4 @@
-"""The means that a loss is made of, read from the part of autograd's graph that holds single numbers."""
+"""The means that a loss is made of, read from autograd's graph."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gradgate._probe.hooks import guarded
 from gradgate._probe.weights import local_part
 from gradgate._trace import Record, number
 
-_MOST_NODES = 256
+_MOST_NODES = 1024
 _MEAN = 1  # In torch's numbering of reductions.
 
 
@@ -36,12 +36,12 @@ class Term:
 
 
 def _value(scalar: Any) -> float:
-    return float(local_part(scalar).sum()) if isinstance(scalar, Tensor) else float(scalar)
+    return float(local_part(scalar).double().mean()) if isinstance(scalar, Tensor) else float(scalar)
 
 
 def _is_one_number(node: Any, output: int) -> bool:
     shapes = getattr(node, "_input_metadata", ())
-    return output < len(shapes) and math.prod(shapes[output].shape) == 1
+    return output < len(shapes) and not shapes[output].is_nested_tensor and math.prod(shapes[output].shape) == 1
 
 
 def _saved(node: Any, name: str) -> Any:
@@ -50,33 +50,35 @@ def _saved(node: Any, name: str) -> Any:
     return None if is_packed else getattr(node, f"_saved_{name}", None)
 
 
-def _term_of(node: Any) -> Term | None:
+def _term_of(node: Any, output: int) -> Term | None:
     kind = type(node).__name__
+    if kind.startswith("DivBackward") and all(divisor is None for divisor, _ in node.next_functions[1:]):
+        count = _saved(node, "other")  # The sum may come before the division or after it.
+        return None if count is None or (isinstance(count, Tensor) and count.numel() != 1) else Term(_value(count))
+    if not _is_one_number(node, output):
+        return None
     if kind.startswith("NllLoss") and node._saved_reduction:
         count = _saved(node, "total_weight")
         return None if count is None else Term(_value(count), of_labels=True, is_summed=node._saved_reduction != _MEAN)
     if kind.startswith("MeanBackward"):
         return Term(float(math.prod(node._saved_self_sym_sizes)))
-    if kind.startswith("DivBackward") and all(divisor is None for divisor, _ in node.next_functions[1:]):
-        count = _saved(node, "other")
-        return None if count is None else Term(_value(count))
     if getattr(node, "_saved_reduction", None) == _MEAN and (values := _saved(node, "self")) is not None:
         return Term(float(values.numel()))
     return None
 
 
 def terms_of(losses: list[Tensor]) -> list[Term]:
-    """Nearest to the loss first. The backward pass then gives each its derivative."""
+    """Nearest to the loss first, also those that were spread over the rows. The backward pass gives the derivatives."""
     terms: list[Term] = []
     seen: set[object] = set()
     edges: deque[tuple[Any, int]] = deque((loss.grad_fn, loss.output_nr) for loss in losses)
     while edges and len(seen) < _MOST_NODES:
         node, output = edges.popleft()
-        if node is None or node in seen or not _is_one_number(node, output):
+        if node is None or node in seen:
             continue
         seen.add(node)
         with _disable_current_modes():  # A mode cannot be given a Python number that autograd has saved.
-            term = _term_of(node)
+            term = _term_of(node, output)
         if term is not None:
             terms.append(term)
             node.register_prehook(partial(guarded, term.note))
