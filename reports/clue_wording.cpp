@@ -48,6 +48,10 @@ std::string_view wording_of(Clue clue) {
              "It repeats an earlier batch";
     case Clue::sampler_epoch:
       return ": look at whether the sampler learns the epoch";
+    case Clue::ranks_shuffle_apart:
+      return "ranks {first_rank} and {second_rank} shuffle their `DistributedSampler` with different seeds, so their "
+             "shares of the data overlap: in an epoch some rows are read twice and others never. Give the sampler the "
+             "same seed and epoch on every rank";
     case Clue::ranks_share_rows:
       return "several ranks or micro-batches read the same rows {since}: only {distinct} of that step's "
              "{candidate_rows} rows are distinct. Give the data loader a distributed sampler, or each rank a seed of "
@@ -60,6 +64,8 @@ std::string_view wording_of(Clue clue) {
     case Clue::size_follows_layout:
       return ", which is {factor} as many. Look at whether the script takes its batch size for each rank or for all of "
              "them";
+    case Clue::size_of_several_steps:
+      return ", so it holds the rows of several steps. Look for an update that is skipped";
     case Clue::size_at_epoch_end:
       return ". Look at how the end of an epoch is padded or dropped";
 
@@ -74,6 +80,10 @@ std::string_view wording_of(Clue clue) {
     case Clue::loss_and_gradients_scaled:
       return "the loss and every gradient are {times} {since}. Look for a division of the loss that is made twice or "
              "not at all, such as a global token count followed by a mean over ranks";
+    case Clue::gradients_nearly_scaled:
+      return "the gradients are about {factor_seen:.4g} × the reference {since}, and that factor leaves {percent:.2g}% "
+             "of the difference unexplained. Look for a wrong division in the largest term of the loss, beside a "
+             "smaller term that is divided in another way";
     case Clue::gradients_scaled_once:
       return "at step {step} every gradient is {times}";
     case Clue::loss_and_gradients_scaled_once:
@@ -177,6 +187,10 @@ std::string_view wording_of(Clue clue) {
              "flag between ranks";
     case Clue::replicas_differ:
       return "replicas differ {since}: ranks {first_rank} and {second_rank} hold different values of {tensors}";
+    case Clue::used_unreduced:
+      return "at step {step} the ranks' gradients of {tensors} have the reference's mean, but still differ from each "
+             "other where they are clipped or used. Look for a reduction that is left out, as when the model is called "
+             "past its DDP wrapper";
     case Clue::gradients_unreduced:
       return ". The ranks' gradients of {unreduced} differ too, so look for a reduction that is left out, as by "
              "no_sync on the last micro-batch";

@@ -104,6 +104,13 @@ std::optional<Diagnosis> gradient_pattern(const Symptoms& symptoms) {
   if (symptoms.at_resume()) return symptoms.diagnose(Pattern::resume, {Clue::gradients_after_resume});
   const double error = gradient_error(symptoms, step);
   if (recovers(symptoms) && error > 0.1) return one_bad_step(symptoms, Clue::gradients_off_once, Clue::special_step);
+  const double factor = best_factor(candidate, reference);
+  const double rest = global_distance(candidate, reference, factor) / global_distance(candidate, reference);
+  if (!few && rest < 0.2) {
+    Diagnosis diagnosis = symptoms.diagnose(Pattern::gradients_scaled, {Clue::gradients_nearly_scaled});
+    diagnosis.figures = {{"factor_seen", factor}, {"percent", 100 * rest}};
+    return diagnosis;
+  }
   // Where the micro-batches were weighed, that guess has been tried.
   if (!symptoms.judgement.cause && step == 1 && !few && error > 0.01 && (!symptoms.good(metric::loss) || coarse)) {
     Diagnosis diagnosis = symptoms.diagnose(Pattern::weighting, {Clue::gradients_point_elsewhere});

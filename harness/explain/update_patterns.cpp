@@ -112,10 +112,17 @@ std::optional<Diagnosis> weights_pattern(const Symptoms& symptoms) {
 std::optional<Diagnosis> update_pattern(const Symptoms& symptoms) {
   // Ranks that clip equal gradients by unequal norms part too, but the norm is the cause.
   const auto norm_ratio = symptoms.judgement.ratio(metric::grad_norm, symptoms.step);
-  const bool reduced = std::ranges::none_of(step_of(symptoms.candidate, symptoms.step).gradients,
-                                            [](const auto& entry) { return entry.second.differing_ranks.has_value(); });
-  if (symptoms.good(metric::gradients) && symptoms.bad(metric::grad_norm) && norm_ratio &&
-      (reduced || !symptoms.bad(metric::replicas))) {
+  const Tensors& gradients = step_of(symptoms.candidate, symptoms.step).gradients;
+  std::vector<std::string> unreduced;
+  for (const auto& [name, gradient] : gradients) {
+    if (gradient.differing_ranks) unreduced.push_back(name);
+  }
+  // A sharded optimizer broadcasts its weights, so replicas stay equal though their gradients are not.
+  if (!unreduced.empty() && symptoms.good(metric::gradients) && !symptoms.bad(metric::replicas) &&
+      !symptoms.bad(metric::learning_rate) && (symptoms.bad(metric::grad_norm) || symptoms.bad(metric::parameters))) {
+    return symptoms.diagnose(Pattern::replicas, {Clue::used_unreduced}, unreduced, gradients.size());
+  }
+  if (symptoms.good(metric::gradients) && symptoms.bad(metric::grad_norm) && norm_ratio && unreduced.empty()) {
     return symptoms.diagnose(Pattern::grad_norm, {*norm_ratio < 1 ? Clue::norm_too_low : Clue::norm_too_high},
                              norm_ratio);
   }

@@ -190,6 +190,13 @@ void note_context(const Evidence& evidence, Judgement& judgement) {
     for (const auto& note : run->log.notes) judgement.notes.push_back(fmt::format("{}: {}", role, note));
     for (const auto& warning : run->log.warnings) judgement.warnings.push_back(fmt::format("{}: {}", role, warning));
   }
+  const auto due = evidence.reference().trace.precision();
+  if (const auto own = evidence.candidate->trace.precision(); own && due && *own > *due) {
+    judgement.warnings.push_back(
+        fmt::format("the candidate computes in {0} and the reference in {1}, so the thresholds are those of {0}. If "
+                    "that is not meant, look for an autocast or a cast that only this layout has",
+                    name_of(*own), name_of(*due)));
+  }
   for (const auto& rank : evidence.candidate->trace.ranks) {
     const Json device = rank.facts.value("device", Json());
     if (!device.is_string() || device == "cpu") continue;

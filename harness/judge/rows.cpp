@@ -1,7 +1,11 @@
 #include "judge/rows.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
+#include <set>
+#include <utility>
 
 #include "judge/layout_effect.hpp"
 #include "judge/noise.hpp"
@@ -30,6 +34,7 @@ class RowFaults {
   [[nodiscard]] std::optional<Diagnosis> first(const Judgement& judgement) const {
     if (steps_.empty()) return std::nullopt;
     if (auto fault = shared_rows()) return fault;
+    if (auto fault = shuffled_apart()) return fault;
     for (const auto step : steps_) {
       if (auto fault = repeated_step(step)) return fault;
       if (!evidence_.pinned(Pin::samples) && is_recut(evidence_, step)) continue;
@@ -45,6 +50,23 @@ class RowFaults {
   [[nodiscard]] bool groups_are_meant() const {
     if (criteria_.fixed_batch) return splits_weights(evidence_);
     return steps_.empty() || candidate_.size(steps_.front()) >= reference_.size(steps_.front());
+  }
+
+  /// The rows that the candidate draws again while the reference has not yet drawn any twice. The last such step is
+  /// left out, since the end of an epoch may be padded.
+  [[nodiscard]] std::int64_t rows_drawn_again() const {
+    std::set<std::string> once;
+    std::set<std::string> drawn;
+    std::int64_t again = 0;
+    std::int64_t in_last_step = 0;
+    for (const auto step : steps_) {
+      for (const auto& [row, count] : reference_.rows(step)) {
+        if (count > 1 || !once.insert(row).second) return again;
+      }
+      again += std::exchange(in_last_step, 0);
+      for (const auto& [row, count] : candidate_.rows(step)) in_last_step += count - (drawn.insert(row).second ? 1 : 0);
+    }
+    return again;
   }
 
   [[nodiscard]] const std::vector<int>& groups() const { return candidate_.groups(); }
@@ -88,6 +110,19 @@ class RowFaults {
                  {{"distinct", rows.size()}, {"candidate_rows", candidate_.size(step, meant)}});
   }
 
+  [[nodiscard]] std::optional<Diagnosis> shuffled_apart() const {
+    std::map<Json, std::pair<int, Json>> first_with_size;
+    for (const RankTrace& rank : evidence_.candidate->trace.ranks) {
+      const Json shuffle = rank.facts.value("shuffle", Json());
+      if (!shuffle.is_object()) continue;
+      const auto& [other, known] =
+          first_with_size.try_emplace(shuffle.value("rows", Json()), rank.rank, shuffle).first->second;
+      if (known != shuffle)
+        return fault(steps_.front(), {Clue::ranks_shuffle_apart}, {{"first_rank", other}, {"second_rank", rank.rank}});
+    }
+    return std::nullopt;
+  }
+
   [[nodiscard]] std::optional<Diagnosis> repeated_step(std::int64_t step) const {
     const auto rows = candidate_.rows(step);
     if (rows.size() < 4) return std::nullopt;  // So few come round again by chance.
@@ -111,7 +146,10 @@ class RowFaults {
     const bool one_pass = std::ranges::all_of(evidence_.candidate->trace.ranks, [&](const RankTrace& rank) {
       return rank.steps.contains(step) && rank.steps.at(step).passes.size() == 1;
     });
-    const Clue cause = step > steps_.front()                    ? Clue::size_at_epoch_end
+    const bool several =
+        size > due && std::fmod(size, due) == 0 && reference_.size(steps_.front()) == reference_.size(step);
+    const Clue later = several ? Clue::size_of_several_steps : Clue::size_at_epoch_end;
+    const Clue cause = step > steps_.front()                    ? later
                        : size * accumulation == due && one_pass ? Clue::steps_each_micro_batch
                                                                 : Clue::size_follows_layout;
     Diagnosis found = fault(step, {Clue::wrong_step_size, cause}, {{"rows", due}, {"candidate_rows", size}});
@@ -154,7 +192,15 @@ Diagnosis other_samples(const RowCounts& reference, const RowCounts& candidate, 
 
 void judge_samples(const Evidence& evidence, const Criteria& criteria, const std::vector<std::int64_t>& steps,
                    Judgement& judgement) {
-  const auto fault = criteria.split ? RowFaults(evidence, criteria, steps).first(judgement) : std::nullopt;
+  const RowFaults faults(evidence, criteria, steps);
+  const auto fault = criteria.split ? faults.first(judgement) : std::nullopt;
+  // Fewer may repeat by chance, where rows are drawn with replacement.
+  if (const auto again = faults.rows_drawn_again(); criteria.split && !fault && again >= 10) {
+    judgement.warnings.push_back(
+        fmt::format("the candidate draws {} rows a second time before the reference repeats any. If its ranks are "
+                    "meant to divide the data between them, they must shuffle with the same seed",
+                    again));
+  }
   Tally tally(ThresholdSource::exact, steps.size());
   for (const auto number : steps) {
     const auto& reference = step_of(evidence.reference().trace, number).samples;

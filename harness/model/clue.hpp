@@ -23,14 +23,17 @@
   EACH(epoch_repeats) \
   EACH(sampler_epoch) \
   EACH(ranks_share_rows) \
+  EACH(ranks_shuffle_apart) \
   EACH(wrong_step_size) \
   EACH(steps_each_micro_batch) \
   EACH(size_follows_layout) \
   EACH(size_at_epoch_end) \
+  EACH(size_of_several_steps) \
   EACH(no_gradient) \
   EACH(loss_is_right) \
   EACH(gradients_scaled) \
   EACH(loss_and_gradients_scaled) \
+  EACH(gradients_nearly_scaled) \
   EACH(gradients_scaled_once) \
   EACH(loss_and_gradients_scaled_once) \
   EACH(gradients_off_once) \
@@ -72,6 +75,7 @@
   EACH(ranks_skip_apart) \
   EACH(replicas_differ) \
   EACH(gradients_unreduced) \
+  EACH(used_unreduced) \
   EACH(gradients_reduced) \
   EACH(norm_too_low) \
   EACH(norm_too_high) \

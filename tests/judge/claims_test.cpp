@@ -19,6 +19,11 @@ bool holds_always(const CellReport& cell, const char* name) {
   return cell.metrics.contains(name) && cell.metrics.at(name).status == Status::pass;
 }
 
+bool are_reduced(const Trace& candidate, std::int64_t step) {
+  return std::ranges::none_of(candidate.steps.at(step).gradients,
+                              [](const auto& entry) { return entry.second.differing_ranks.has_value(); });
+}
+
 /// A form of words that says something is right or equal, and what must then be so.
 struct Claim {
   std::regex words;
@@ -29,8 +34,10 @@ const std::vector<Claim>& claims() {
   static const std::vector<Claim> all{
       {std::regex(R"(the loss of step (\S+) is right)"),
        [](const auto& cell, const auto&, auto step) { return holds_at(cell, "loss", step); }},
-      {std::regex(R"(the gradients of step (\S+) are right)"),
-       [](const auto& cell, const auto&, auto step) { return holds_at(cell, "gradients", step); }},
+      {std::regex(R"(the gradients of step ([^ ,]+)(?:, the first after the resume,)? are right)"),
+       [](const auto& cell, const Trace& candidate, auto step) {
+         return holds_at(cell, "gradients", step) && are_reduced(candidate, step);
+       }},
       {std::regex("^the gradients are right"),
        [](const auto& cell, const auto&, auto) { return holds_always(cell, "gradients"); }},
       {std::regex("the training is right"),
@@ -38,10 +45,7 @@ const std::vector<Claim>& claims() {
          return holds_always(cell, "gradients") && holds_always(cell, "parameters") && holds_always(cell, "replicas");
        }},
       {std::regex("gradients of those are equal"),
-       [](const auto& cell, const Trace& candidate, auto) {
-         return std::ranges::none_of(candidate.steps.at(cell.diagnosis->step).gradients,
-                                     [](const auto& entry) { return entry.second.differing_ranks.has_value(); });
-       }},
+       [](const auto& cell, const Trace& candidate, auto) { return are_reduced(candidate, cell.diagnosis->step); }},
       {std::regex("no later step differs"),
        [](const CellReport& cell, const auto&, auto) {
          return std::ranges::all_of(cell.metrics.at("gradients").steps, [&](auto step) {

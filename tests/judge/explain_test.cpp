@@ -90,6 +90,35 @@ TEST_F(Comparison, AnyGradientThatIsNotReducedIsNamed) {
   EXPECT_THAT(verdict().explanation, HasSubstr("gradients of `up.weight` differ too"));
 }
 
+TEST_F(Comparison, GradientsThatAreRightOnlyOnAverageAreNotCalledRight) {
+  candidate.trace.steps[1].gradients["up.weight"].differing_ranks = {0, 1};
+  add(candidate.trace.steps[1].parameters["up.weight"], random_tensor(99, 0.01), 1);
+  EXPECT_THAT(verdict().explanation, HasSubstr("`up.weight` have the reference's mean, but still differ"));
+}
+
+TEST_F(Comparison, GradientsThatAreNearlyScaledAreNotSaidToPointElsewhere) {
+  scale_gradients(2, 1, 4);
+  for (auto& [name, gradient] : candidate.trace.steps[1].gradients) add(gradient, random_tensor(name.size(), 0.01), 1);
+  losses()[1] *= 1.9;
+  EXPECT_THAT(verdict().explanation, ::testing::ContainsRegex("the gradients are about (2|1.99)"));
+}
+
+TEST_F(Comparison, ACandidateInACoarserTypeIsNotPassedInSilence) {
+  EXPECT_THAT(verdict().warnings, ::testing::IsEmpty());
+  candidate.trace.ranks[0].facts["precision"] = "bf16";
+  EXPECT_THAT(verdict().warnings, ::testing::Contains(HasSubstr("computes in bf16 and the reference in fp32")));
+}
+
+TEST_F(Comparison, RowsThatComeAgainWithinAnEpochAreAWarning) {
+  for (int step = 1; step <= 4; ++step) {
+    for (int row = 0; row < 10; ++row) {
+      reference.trace.ranks[0].steps[step].rows.push_back(fmt::format("{}-{}", step, row));
+      candidate.trace.ranks[0].steps[step].rows.push_back(fmt::format("other-{}", row < 5 ? row : (10 * step) + row));
+    }
+  }
+  EXPECT_THAT(verdict().warnings, ::testing::Contains(HasSubstr("draws 10 rows a second time")));
+}
+
 TEST_F(Comparison, OtherInitialWeightsAreNamedAsSuch) {
   candidate.trace.steps[0].parameters["up.weight"] = random_tensor(99, 1);
   const auto cell = verdict();

@@ -44,4 +44,17 @@ TEST(Docs, TheReadmeShowsTheExampleAndWhatItGives) {
   }
 }
 
+TEST(Docs, TheExampleFailsIfItsRanksShuffleApart) {
+  std::string script = read_file(source_path("scenarios/example/train.py"));
+  script.insert(script.find("shuffle=True"), "seed=torch.distributed.get_rank(), ");
+  const Sandbox sandbox;
+  sandbox.write("train.py", script);
+  const Gated gated(sandbox, sandbox.write("gate.yaml", R"(
+subject: {command: "python train.py --batch {micro_batch}", steps: 2}
+params: {global_batch: 8, world_size: 2}
+)"));
+  EXPECT_EQ(gated.finished.status, 1);
+  EXPECT_THAT(gated.cells[0]["explanation"], ::testing::HasSubstr("`DistributedSampler` with different seeds"));
+}
+
 }  // namespace gradgate::testing

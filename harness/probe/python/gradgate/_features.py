@@ -11,6 +11,7 @@ from gradgate._probe.loaders import Epochs
 from gradgate._probe.noise import Noise
 from gradgate._probe.optimizer_state import OptimizerState
 from gradgate._probe.precision import Precision
+from gradgate._probe.samplers import Samplers
 from gradgate._probe.samples import Samples
 from gradgate._steering.full_precision import FullPrecision
 from gradgate._steering.lock_step import LockStep, Outputs
@@ -39,6 +40,7 @@ FEATURES: tuple[type[Listener], ...] = (
     Noise,
     Draws,
     Epochs,
+    Samplers,
     Precision,
     Samples,
     HandClips,
