@@ -18,6 +18,7 @@ constexpr std::size_t most_weights_listed = 8;
 std::string listed_weights(const Weighing& weighing, double MicroBatchWeight::* field) {
   const bool factors = weighing.unit == Weighing::Unit::none;
   std::vector<double> values;
+  values.reserve(weighing.micro_batches.size());
   for (const auto& each : weighing.micro_batches) values.push_back(each.*field * (factors ? 1 : 100));
   const auto [least, most] = std::ranges::minmax(values);
   const double spread = most - least;

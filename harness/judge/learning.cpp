@@ -113,6 +113,7 @@ void refuse_wide_band(const Alignment& alignment, const Evidence& evidence, cons
   const auto hides_half = [](const Pair& pair) { return is_inside(pair, pair.reference / 2, 0); };
   if (!admits_flat_run(losses) && !std::ranges::all_of(losses, hides_half)) return;
   std::vector<std::string> names;
+  names.reserve(evidence.references.size());
   for (std::size_t i = 0; i < evidence.references.size(); ++i) names.push_back(reference_name(evidence, i));
   judgement.obstacles.push_back(
       {Pattern::wide_band,

@@ -117,9 +117,7 @@ class Losses {
     const Json moments = restored.value("moments", Json::array());
     const Json due = kept.value("moments", Json::array());
     const auto count = kept.value("count", 0);
-    const auto is_lost = [&](const Json& name) {
-      return std::find(moments.begin(), moments.end(), name) == moments.end();
-    };
+    const auto is_lost = [&](const Json& name) { return std::ranges::find(moments, name) == moments.end(); };
     if (std::ranges::any_of(due, is_lost) || (count > 0 && restored.value("count", 0) == 0 && moments.empty()))
       return Clue::optimizer_lost;
     return restored.value("count", 0) == count ? std::nullopt : std::optional(Clue::count_lost);

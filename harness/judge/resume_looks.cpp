@@ -23,7 +23,7 @@ Sighting proven_by(Sighting seen, Diagnosis proof) {
 
 /// With its rows pinned, a script trains well whatever place in its data it resumed from.
 Sighting look_behind_pins(Inquiry& inquiry, Sighting seen) {
-  const Sighting plain = inquiry.take({});
+  Sighting plain = inquiry.take({});
   const Trace& resumed = plain.evidence.candidate->trace;
   const Diagnosis* proof = plain.judgement.leading_proof();
   if (proof != nullptr && proof->pattern == Pattern::resume) return plain;

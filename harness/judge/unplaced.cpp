@@ -9,6 +9,7 @@ namespace {
 /// All of a track's values in the order that they were logged, with steps counted from 1.
 std::vector<Point> all_values(const Track& track) {
   std::vector<Point> values;
+  values.reserve(track.size() + track.unplaced.size());
   for (std::size_t i = 0; i < track.size(); ++i) values.push_back({track.step(i), track[i].value, track[i].rounding});
   values.insert(values.end(), track.unplaced.begin(), track.unplaced.end());
   std::ranges::stable_sort(values, {}, &Point::step);

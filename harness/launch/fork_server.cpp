@@ -53,7 +53,7 @@ class ForkServer::Process {
 
   [[nodiscard]] bool has_imported(const Json& package) const {
     const Json& packages = contents.at("packages");
-    return std::find(packages.begin(), packages.end(), package) != packages.end();
+    return std::ranges::find(packages, Json(package)) != packages.end();
   }
 
   bool asked = false;

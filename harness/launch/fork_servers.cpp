@@ -21,7 +21,7 @@ bool is_of_one_run(const Json& request, const Job& job) {
   };
   const auto variables = request.at("key").back().items();
   return contains(dump_json({request.at("command"), request.at("cwd")}), job.folder.run().string()) ||
-         std::any_of(variables.begin(), variables.end(), [&](const auto& variable) {
+         std::ranges::any_of(variables, [&](const auto& variable) {
            const auto value = variable.value().template get<std::string>();
            return value != environment_variable(variable.key().c_str()) && names_the_run(value);
          });

@@ -24,7 +24,8 @@ std::optional<Sketch> Sketch::from_base64(std::string_view text) {
   static_assert(std::endian::native == std::endian::little);
   if (text.size() != base64_size || !text.ends_with("==")) return std::nullopt;
   Sketch sketch;
-  const auto decoded = boost::beast::detail::base64::decode(sketch.values.data(), text.data(), base64_size - 2);
+  text.remove_suffix(2);
+  const auto decoded = boost::beast::detail::base64::decode(sketch.values.data(), text.data(), text.size());
   if (decoded.first != sizeof sketch.values) return std::nullopt;
   return sketch;
 }

@@ -45,7 +45,7 @@ void add_facts(Json& facts, const Json& later) {
     Json& known = facts[name];
     if (known.is_array() && value.is_array()) {
       for (const Json& item : value) {
-        if (std::find(known.begin(), known.end(), item) == known.end()) known.push_back(item);
+        if (std::ranges::find(known, item) == known.end()) known.push_back(item);
       }
     } else if (known.is_object() && value.is_object()) {
       known.update(value);

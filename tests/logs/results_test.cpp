@@ -161,13 +161,13 @@ TEST(Unread, EpochsAreNotComparedWithSteps) {
 double learning(int step) { return 1 + 4.4 * std::exp(-step / 8.0); }
 
 TEST(Learning, TwoDeadRunsDoNotPass) {
-  for (const auto& dead : {losses([](int) { return 2.30259; }, "0.0"), losses([](int) { return 0; }),
+  for (const auto& dead : {losses([](int) { return 2.5; }, "0.0"), losses([](int) { return 0; }),
                            losses([](int step) { return 2.3 + step % 3 * 0.01; }, "0.0")}) {
     const Judgement judgement = judged({dead, dead});
     EXPECT_EQ(judgement.verdict, Verdict::inconclusive);
     EXPECT_EQ(judgement.obstacles.at(0).pattern, Pattern::dead_run);
   }
-  EXPECT_EQ(judged({losses(learning), losses([](int) { return 2.30259; })}).verdict, Verdict::mismatch);
+  EXPECT_EQ(judged({losses(learning), losses([](int) { return 2.5; })}).verdict, Verdict::mismatch);
   const auto dies = losses([](int step) { return step < 10 ? learning(step) : 0; });
   EXPECT_THAT(judged({dies, dies}).warnings, Contains(HasSubstr("stands still")));
 }
