@@ -17,6 +17,9 @@ constexpr double most_above_median = 10;
 /// In fp32, a large model may flip a sign at every step of the twin. The candidate's own flips are confirmed instead.
 constexpr double most_without_a_flip = 1e-5;
 
+/// In 16 bits the least nudge that is sure to act rounds two weights in five the other way, and a layout rounds none.
+constexpr double share_of_a_coarse_nudge = 2.0 / 3;
+
 std::optional<std::int64_t> outputs_of(const Trace& trace, std::int64_t step) {
   constexpr std::int64_t modulus = std::int64_t{1} << 48;
   std::optional<std::int64_t> sum;
@@ -75,13 +78,14 @@ std::optional<StepNoise> measure_step_noise(const Run& reference, const Run& twi
       steps < steps_in_lock_step(reference.trace, reference.trace)) {
     return std::nullopt;
   }
-  const bool flips_stand_out = !is_low(reference.trace.precision().value_or(Precision::fp32));
+  const bool low = is_low(reference.trace.precision().value_or(Precision::fp32));
+  const double counted = low && trace.fact("nudged").is_number() ? share_of_a_coarse_nudge : 1;
   StepNoise noise;
   for (const auto& [number, step] : reference.trace.steps) {
     const Step& other = step_of(trace, number);
     if (number == 0 || number > steps || step.skipping_ranks > 0 || other.skipping_ranks > 0) continue;
     const double drift = global_distance(step.gradients, other.gradients) / global_norm(step.gradients);
-    const double share = flips_stand_out && drift > most_without_a_flip ? most_without_a_flip / drift : 1;
+    const double share = !low && drift > most_without_a_flip ? most_without_a_flip / drift : counted;
     noise.all_gradients.set(number, share * drift);
     for (const auto& [name, tensor] : step.gradients) {
       const Tensor& moved = tensor_of(other.gradients, name);
@@ -89,18 +93,15 @@ std::optional<StepNoise> measure_step_noise(const Run& reference, const Run& twi
       noise.tensors[name].length.set(number, share * std::abs(tensor.norm - moved.norm));
     }
     for (const auto& [name, tensor] : step.parameters)
-      noise.tensors[name].update.set(number, update_error(reference.trace, trace, name, number).norm());
+      noise.tensors[name].update.set(number, counted * update_error(reference.trace, trace, name, number).norm());
   }
   return noise;
 }
 
 double lock_step_nudge(const Trace& reference) {
   const Precision precision = reference.precision().value_or(Precision::fp32);
-  if (!is_low(precision)) return round_off(precision);
-  const bool stored_coarsely = std::ranges::any_of(step_of(reference, 0).parameters,
-                                                   [](const auto& entry) { return is_low(entry.second.dtype); });
-  // Either way, one weight in five or so rounds to its neighbour.
-  return round_off(precision) * (stored_coarsely ? 0.6 : 0.25);
+  // A published checkpoint fits 16 bits exactly, and with half a unit or less every weight would round back.
+  return round_off(precision) * (is_low(precision) ? 0.6 : 1);
 }
 
 std::int64_t steps_in_lock_step(const Trace& reference, const Trace& follower) {

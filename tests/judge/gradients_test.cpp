@@ -100,7 +100,7 @@ class LockStep : public ::testing::Test {
 
   CellReport decided() {
     const auto calibration = calibrate(reference, bf16_run(2, 0.05));
-    const auto noise = measure_step_noise(reference, following(reference, bf16_run(5, 0.003)));
+    const auto noise = measure_step_noise(reference, following(reference, bf16_run(5, 0.0045)));
     asked.clear();
     Inquiry inquiry(criteria, [&](const Look& look) {
       asked.push_back(look.kind);
@@ -154,6 +154,11 @@ TEST_F(LockStep, ManyMicroBatchesThatAreSummedInBf16MayAddMoreRoundOff) {
   EXPECT_EQ(decided().verdict, Verdict::mismatch);
   change_gradient(locked, "up.weight", [](Tensor& tensor, int) { tensor.dtype = Precision::bf16; });
   EXPECT_EQ(decided().verdict, Verdict::pass);
+}
+
+TEST_F(LockStep, TheNudgeMovesWeightsThatFitSixteenBitsExactly) {
+  // In bf16 the number after 1.75 lies 2^-7 above it.
+  EXPECT_GT(1.75 * lock_step_nudge(reference.trace), 0x1p-7 / 2);
 }
 
 TEST_F(LockStep, EachUpdateIsJudgedBeforeItIsOverwritten) {
