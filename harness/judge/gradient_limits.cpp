@@ -95,7 +95,9 @@ GradientLimit GradientLimits::in_lock_step(const std::string& name, const Tensor
   // Noise that the twin lacks shows as a turn, and stretches the gradient by less than that.
   const double along = candidate.sketch.dot(reference.sketch) / reference.sketch.dot(reference.sketch);
   const double turn = candidate.sketch.plus(reference.sketch, -along).norm() / norm;
-  const double stretch = reference.elements < few_elements ? noise : twin.length.largest(step_) / 2;
+  // A kernel that sums a short gradient over all rows in 16 bits has a bias, which is as much a stretch as a turn.
+  const double biased = is_low(reference.dtype) && reference.elements < 1024 ? noise : 0;
+  const double stretch = reference.elements < few_elements ? noise : std::max(twin.length.largest(step_), biased) / 2;
   return {.scale = norm,
           .distance = distance,
           .length = std::max({least_stretch(precision_), factor * stretch / norm, turn, least}),

@@ -40,6 +40,7 @@ Sighting decide(Inquiry& inquiry, const Pins& likely = {});
 /// The stages of `decide`. Each gives back what it was given, if it has nothing to add.
 Sighting pin_what_differs(Inquiry& inquiry, const Pins& likely);
 Sighting confirm(Inquiry& inquiry, Sighting seen);
+Sighting pin_in_lock_step(Inquiry& inquiry, Sighting locked);  ///< A sharp look may be the first to need pins.
 Sighting sharpen(Inquiry& inquiry, Sighting seen);
 Sighting look_for_cause(Inquiry& inquiry, Sighting seen);
 

@@ -70,14 +70,16 @@ Look look_of(Look::Kind kind, const Sighting& seen) {
 void keep_other_metrics(const Judgement& free, Judgement& locked) {
   const bool tensors_agree = std::ranges::none_of(
       locked.metrics, [](const auto& entry) { return is_sharpened(entry.first) && failed(entry.second); });
-  if (!tensors_agree || locked.verdict != Verdict::mismatch) return;
+  if (!tensors_agree || !locked.first_divergence || locked.verdict == Verdict::nonfinite) return;
   locked.proofs = free.proofs;  // What a run saves in lock-step is the reference's, and no fault of its own.
   for (auto& [name, report] : locked.metrics) {
     const auto earlier = free.metrics.find(name);
     if (failed(report) && earlier != free.metrics.end() && !failed(earlier->second)) report = earlier->second;
   }
   locked.first_divergence = find_first_divergence(locked);
-  if (!locked.first_divergence) locked.verdict = locked.obstacles.empty() ? Verdict::pass : Verdict::inconclusive;
+  if (locked.first_divergence) return;
+  if (locked.verdict == Verdict::inconclusive) locked.obstacles.clear();  // They were doubts about that difference.
+  locked.verdict = locked.obstacles.empty() ? Verdict::pass : Verdict::inconclusive;
 }
 
 /// Empty if the look can be judged.
@@ -91,7 +93,9 @@ std::string why_useless(const Sighting& locked) {
     if (noise_at(evidence, step) == nullptr) return "its calibration failed";
   }
   const Judgement& judgement = locked.judgement;
-  return judgement.verdict == Verdict::inconclusive && !is_blind(judgement) ? judgement.obstacles.front().reason : "";
+  const bool unjudged =
+      judgement.verdict == Verdict::inconclusive && !judgement.first_divergence && !is_blind(judgement);
+  return unjudged ? judgement.obstacles.front().reason : "";
 }
 
 /// The second tool, which keeps no weights.
@@ -148,13 +152,17 @@ Sighting sharpen(Inquiry& inquiry, Sighting seen) {
   Sighting locked = inquiry.take(look_of(Look::Kind::lock_step, seen));
   if (const auto reason = why_useless(locked); !reason.empty()) return without(reason);
   keep_other_metrics(seen.judgement, locked.judgement);
+  Sighting pinned = pin_in_lock_step(inquiry, locked);
+  if (why_useless(pinned).empty()) locked = std::move(pinned);
+  keep_other_metrics(seen.judgement, locked.judgement);
   locked = confirm_in_lock_step(inquiry, std::move(locked));
   keep_other_metrics(seen.judgement, locked.judgement);
 
   const Judgement& free = seen.judgement;
   if (const auto& first = locked.judgement.first_divergence) {
     // Where both looks part at one step, the free run also shows what follows from it.
-    const bool same = free.first_divergence && free.first_divergence->step == first->step;
+    const bool same = free.first_divergence &&
+                      (free.first_divergence->step == first->step || locked.judgement.verdict == Verdict::inconclusive);
     return same ? std::move(seen) : std::move(locked);
   }
   const Trace& reference = locked.evidence.reference().trace;

@@ -89,7 +89,9 @@ Sighting pin_in_rounds(Inquiry& inquiry, Sighting seen) {
   const bool ran = seen.evidence.candidate->outcome.kind == Outcome::Kind::finished;
   const Sighting first = seen;
   for (std::size_t round = 0; ran && round <= pin_names.size(); ++round) {
-    const Look next = look_with(pins_needed(seen, inquiry.criteria()), row_groups(seen.evidence, inquiry.criteria()));
+    Look next = look_with(pins_needed(seen, inquiry.criteria()), row_groups(seen.evidence, inquiry.criteria()));
+    next.steering.lock_step = seen.evidence.look.steering.lock_step;
+    if (next.steering.lock_step) next.kind = Look::Kind::lock_step;
     if (next == seen.evidence.look || seen.evidence.candidate->outcome.kind != Outcome::Kind::finished) break;
     seen = inquiry.take(next);
     blame_pins(seen);
@@ -102,6 +104,11 @@ Sighting pin_in_rounds(Inquiry& inquiry, Sighting seen) {
 }
 
 }  // namespace
+
+Sighting pin_in_lock_step(Inquiry& inquiry, Sighting locked) {
+  const bool in_doubt = locked.judgement.verdict == Verdict::inconclusive && locked.judgement.first_divergence;
+  return in_doubt ? pin_in_rounds(inquiry, std::move(locked)) : std::move(locked);
+}
 
 Sighting pin_what_differs(Inquiry& inquiry, const Pins& likely) {
   const Criteria& criteria = inquiry.criteria();

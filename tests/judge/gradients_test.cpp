@@ -161,6 +161,18 @@ TEST_F(LockStep, TheNudgeMovesWeightsThatFitSixteenBitsExactly) {
   EXPECT_GT(1.75 * lock_step_nudge(reference.trace), 0x1p-7 / 2);
 }
 
+TEST_F(LockStep, ADifferenceThatRandomDrawsMayExplainIsPinnedAndNeverPasses) {
+  scale_gradient(locked, "up.weight", 1.03);
+  for (auto* run : {&reference, &free, &locked}) {
+    run->trace.ranks[0].facts.update(
+        {{"dropout", {"drop"}}, {"versions", {{"python", "3.12"}}}, {"pinned", {"noise"}}});
+  }
+  EXPECT_EQ(decided().verdict, Verdict::mismatch);
+  EXPECT_EQ(asked, (std::vector{Kind::as_written, Kind::lock_step, Kind::lock_step}));
+  criteria.pin.automatic = false;
+  EXPECT_EQ(decided().verdict, Verdict::inconclusive);
+}
+
 TEST_F(LockStep, EachUpdateIsJudgedBeforeItIsOverwritten) {
   for (auto* run : {&locked, &locked_again})
     add(run->trace.steps[3].parameters["up.weight"], reference.trace.steps[3].gradients["up.weight"], -0.01 * 0.04);
