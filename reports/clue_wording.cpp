@@ -108,8 +108,8 @@ std::string_view wording_of(Clue clue) {
     case Clue::what_sets_it_apart:
       return ". Look at what sets it apart: a missing reduction over ranks, tied or frozen rows, or its own sharding";
     case Clue::agrees_in_lock_step:
-      return ". The runs agree when the gate sets the weights before each step, so look for a copy of the weights that "
-             "an update does not reach";
+      return ". No step differs beyond its threshold when the gate sets the weights before it, so look for a small "
+             "error in the update that adds up, or a copy of the weights that an update does not reach";
     case Clue::gradients_after_resume:
       return "the gradients are wrong {since}. Look at what the checkpoint leaves out";
     case Clue::gradients_point_elsewhere:

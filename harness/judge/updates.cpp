@@ -87,6 +87,9 @@ double UpdateJudge::drift(const std::string& name, const Tensor& change, std::in
 /// is within round-off of zero may go either way. The coarser the type, the more such elements there are.
 double UpdateJudge::sign_noise(const Tensor& change, std::int64_t step) const {
   if (!adaptive_) return 0;
+  // In fp32 few elements are that near zero, and a confirming look excuses those.
+  if (evidence_.lock_step && judgement_.precision == Precision::fp32)
+    return largest_update_ * std::min(0.25, 1e-3 * std::sqrt(static_cast<double>(change.elements)));
   // In a small tensor, no element stays that near zero for three steps.
   const bool settled = evidence_.lock_step && step > 3 && change.elements < 1024;
   const Precision precision = judgement_.precision;

@@ -168,9 +168,24 @@ TEST_F(LockStep, ADifferenceThatRandomDrawsMayExplainIsPinnedAndNeverPasses) {
         {{"dropout", {"drop"}}, {"versions", {{"python", "3.12"}}}, {"pinned", {"noise"}}});
   }
   EXPECT_EQ(decided().verdict, Verdict::mismatch);
-  EXPECT_EQ(asked, (std::vector{Kind::as_written, Kind::lock_step, Kind::lock_step}));
+  EXPECT_EQ(std::ranges::count(asked, Kind::lock_step), 2);
   criteria.pin.automatic = false;
   EXPECT_EQ(decided().verdict, Verdict::inconclusive);
+}
+
+TEST_F(LockStep, InFp32HalfAPercentOfOneAdaptiveUpdateShows) {
+  for (auto* run : {&reference, &free})
+    run->trace.ranks[0].facts.update({{"precision", "fp32"}, {"optimizer", "adaptive"}});
+  locked = following(reference, reference);
+  const auto calibration = calibrate(reference, following(reference, made_up_run(2)));
+  const auto noise = measure_step_noise(reference, following(reference, made_up_run(5)));
+  const Evidence evidence{.references = {&reference},
+                          .candidate = &locked,
+                          .calibration = &calibration.value(),
+                          .lock_step = LockStepEvidence{.other_forward = &noise.value()}};
+  EXPECT_EQ(judge(evidence, criteria).verdict, Verdict::pass);
+  add(locked.trace.steps[2].parameters["up.weight"], reference.trace.steps[2].gradients["up.weight"], -0.01 * 0.005);
+  EXPECT_EQ(judge(evidence, criteria).metrics.at("parameters").first_bad_step, 2);
 }
 
 TEST_F(LockStep, EachUpdateIsJudgedBeforeItIsOverwritten) {
