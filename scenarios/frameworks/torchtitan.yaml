@@ -10,10 +10,11 @@ subject:
            --parallelism.pipeline_parallel_degree {pipeline_parallel}
            --parallelism.pipeline_parallel_schedule {schedule} --parallelism.spmd_backend partial_dtensor
   device: cpu
+  logs: {rank: -1}  # A pipeline's other stages log a loss of -1.
   pin: [weights, samples, noise]  # Each layout draws its own weights and packs its own rows, so this saves a look.
   env: {HF_HUB_OFFLINE: "1", HF_DATASETS_CACHE: "{shared}/cache", TORCHDYNAMO_DISABLE: "1"}
 params:
-  {global_batch: 8, steps: 2, length: 32, world_size: 2, tensor_parallel: 1, pipeline_parallel: 1, schedule: 1F1B,
+  {global_batch: 4, steps: 2, length: 32, world_size: 2, tensor_parallel: 1, pipeline_parallel: 1, schedule: 1F1B,
    module: llama3, config: llama3_debugmodel}
 grid:
   accumulation: [2]

@@ -10,7 +10,7 @@ from torch import Tensor
 from gradgate._adapters.pytorch import BACKWARD, PASS
 from gradgate._probe.hooks import Watch, watch
 from gradgate._probe.models import unwrapped
-from gradgate._probe.shards import stages
+from gradgate._probe.shards import stage_counts, stages
 from gradgate._probe.training import training
 
 _TRIAL_PASSES = ("_shape_inference", "_forward_metadata_inference", "_backward_metadata_inference")
@@ -19,6 +19,7 @@ _TRIAL_PASSES = ("_shape_inference", "_forward_metadata_inference", "_backward_m
 def _new_stage(stage: Any, *_: Any, **__: Any) -> Watch:
     yield None
     stages[unwrapped(stage.submod)] = stage.stage_index
+    stage_counts[unwrapped(stage.submod)] = stage.num_stages
 
 
 def _unseen(*_: Any, **__: Any) -> Watch:
@@ -52,3 +53,4 @@ def install(stage: ModuleType) -> None:
     for name in _TRIAL_PASSES:
         if hasattr(stage.PipelineStage, name):
             watch(stage.PipelineStage, name, _unseen, PASS)
+            watch(stage.PipelineStage, name, _unseen, BACKWARD)  # A loss may call `backward` itself, chunk by chunk.

@@ -105,6 +105,7 @@ markers: list[Callable[[Module], dict[str, Place]]] = []
 
 # The modules that are stages of a pipeline, each with its number.
 stages: weakref.WeakKeyDictionary[Module, int] = weakref.WeakKeyDictionary()
+stage_counts: weakref.WeakKeyDictionary[Module, int] = weakref.WeakKeyDictionary()  # Of its whole pipeline, if known.
 
 
 def is_later_stage(module: Module) -> bool:

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from gradgate._probe.models import Inventory, named_weights
-from gradgate._probe.shards import Cut, Place, shape_of, stages
+from gradgate._probe.shards import Cut, Place, shape_of, stage_counts, stages
 from gradgate._probe.weights import place_in
 from gradgate._settings import settings
 from gradgate._trace import trace
@@ -66,7 +66,7 @@ class Search:
         self._weights, self._wholes = inventory.weights, wholes
         self._prefixes = [prefix for prefix, _ in inventory.models]
         self._stage_of = {
-            weight.identity: (stages[model], list(named))
+            weight.identity: ((stages[model], stage_counts.get(model, 0)), list(named))
             for _, model in inventory.models
             if model in stages and (named := named_weights(model))
             for weight in named.values()
@@ -194,8 +194,11 @@ class Search:
             self.guessed.append(other)
         return place
 
-    def _renumbered(self, name: str, stage: int | None, siblings: list[str]) -> str:
-        """A rank that numbers its entries of a list from 0, and has 1 / n of them, holds one of n equal runs."""
+    def _renumbered(self, name: str, stage: tuple[int, int] | None, siblings: list[str]) -> str:
+        """A rank that numbers its entries of a list from 0, and has 1 / n of them, holds one of n equal runs.
+
+        `stage` is its number in a pipeline, and the number of stages.
+        """
         for number in _NUMBER.finditer(name):
             start = name[: number.start()]
             own, every = (
@@ -208,7 +211,7 @@ class Search:
             )
             parts, rest = divmod(len(every), len(own))
             is_a_part = parts > 1 and not rest and own == set(range(len(own)))
-            if is_a_part and (stage is not None or trace.world_size % parts == 0):
-                index = _usual_index(parts) if stage is None else stage
+            if is_a_part and (parts == stage[1] if stage else trace.world_size % parts == 0):
+                index = stage[0] if stage else _usual_index(parts)
                 return f"{start}{index * len(own) + int(number[0])}{name[number.end() :]}"
         return name
