@@ -55,9 +55,9 @@ else:
     optimizers = [torch.optim.AdamW([{"params": rest}, single], lr=1e-2)]
 scaler = torch.amp.GradScaler("cpu", enabled=case == "grad_scaler")
 data = torch.Generator().manual_seed(rank if case == "samples" else 0)
+batches = [torch.randint(31, (accumulation, ranks, micro_batch, 9), generator=data)[:, rank] for _ in range(4)]
 
-for step in range(1, 5):
-    rows = torch.randint(31, (accumulation, ranks, micro_batch, 9), generator=data)[:, rank]
+for step, rows in enumerate(batches, 1):
     logged = torch.zeros(())
     for tokens in rows:
         smoothing = 0.2 if case == "divergence" and rank == 1 else 0

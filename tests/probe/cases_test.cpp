@@ -56,7 +56,7 @@ TEST(Probe, WithoutPinsCausesThatLookAlikeAreToldApart) {
   const Gated gated(sandbox, cases_scenario(sandbox, R"(grid:
   case: [divergence, initial_weights, samples, dropout, batch_norm, one_ranks_loss, unseeded])",
                                             "  pin: off\n"));
-  EXPECT_EQ(outcome(gated, "divergence"), "mismatch weighting");
+  EXPECT_EQ(outcome(gated, "divergence"), "mismatch module");
   EXPECT_EQ(outcome(gated, "initial_weights"), "mismatch initial_weights");
   EXPECT_EQ(outcome(gated, "samples"), "mismatch samples");
   EXPECT_EQ(outcome(gated, "dropout"), "inconclusive dropout");
