@@ -6,6 +6,7 @@
 #include <span>
 
 #include "explain/symptoms.hpp"
+#include "judge/coupling.hpp"
 #include "judge/tensor_math.hpp"
 #include "model/metrics.hpp"
 
@@ -93,7 +94,8 @@ Diagnosis located(const Symptoms& symptoms, const CauseReport& cause) {
     diagnosis.clues.push_back(Clue::not_coupled);
   }
   const bool of_the_loss =
-      cause.coupling == Coupling::not_alone || (cause.coupling == Coupling::refuted && symptoms.bad(metric::loss));
+      cause.coupling == Coupling::not_alone ||
+      (cause.coupling == Coupling::refuted && symptoms.bad(metric::loss) && joins_inside(location));
   if (cause.gather.empty() && of_the_loss) diagnosis.clues.push_back(Clue::look_for_scaled_term);
   return diagnosis;
 }

@@ -56,14 +56,6 @@ std::set<std::string> distinct_rows(const Trace& trace, std::int64_t step) {
   return rows;
 }
 
-/// Whether the loss's own gradient is right, and another one joins it inside the model.
-bool joins_inside(const Location& location) {
-  return location.seen == Location::Seen::part_gradient &&
-         std::ranges::any_of(location.modules, [&](const ModuleReport& module) {
-           return module.backward && *module.backward <= location.allowed;
-         });
-}
-
 /// How far the reference's gradient on a micro-batch's rows may be from that micro-batch's own.
 double replay_tolerance(const StudiedStep& study, const std::optional<Location>& location) {
   const double rounding = std::min(std::max(2 * study.tolerance, study.error() / 100), study.error() / 2);
@@ -92,6 +84,13 @@ std::int64_t elements_of(const Collective& call) {
 }
 
 }  // namespace
+
+bool joins_inside(const Location& location) {
+  return location.seen == Location::Seen::part_gradient &&
+         std::ranges::any_of(location.modules, [&](const ModuleReport& module) {
+           return module.backward && *module.backward <= location.allowed;
+         });
+}
 
 Replay replay_micro_batch(Inquiry& inquiry, const StudiedStep& study, const std::optional<Location>& location) {
   Replay replay;

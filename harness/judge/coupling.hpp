@@ -26,6 +26,9 @@ std::optional<Sighting> look_with_same_rows(Inquiry& inquiry, const StudiedStep&
 inline constexpr std::array metrics_that_count_rows{metric::samples, metric::tokens_seen, metric::loss};
 void leave_out_what_counts_rows(Criteria& criteria);
 
+/// Whether the loss's own gradient is right, and another one joins it inside the model.
+bool joins_inside(const Location& location);
+
 /// Describes an all-gather of a micro-batch's rows that no collective answers with their gradients. Empty if none.
 std::string gather_without_gradient(const StudiedStep& study);
 
