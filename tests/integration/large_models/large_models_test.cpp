@@ -14,13 +14,16 @@ struct Counts {
   int controls = 0;
 };
 
-Gated gate_part(const std::string& name, const std::string& only, const Counts& due) {
+std::map<std::string, std::string> environment_of(const std::string& name) {
   const Sandbox sandbox;
   const auto made = sandbox.run({source_path("tests/integration/large_models/environment.sh"), name});
   if (made.status != 0) throw std::runtime_error(made.output);
   const auto folder = split(trim(made.output), '\n').back();
-  const auto path = fmt::format("{}:{}/bin:{}", folder, GRADGATE_BINARY_DIR, environment_variable("PATH"));
-  return gate_framework(name, due.healthy, due.tensors, due.controls, {"--only", only}, {{"PATH", path}});
+  return {{"PATH", fmt::format("{}:{}/bin:{}", folder, GRADGATE_BINARY_DIR, environment_variable("PATH"))}};
+}
+
+Gated gate_part(const std::string& name, const std::string& only, const Counts& due) {
+  return gate_framework(name, due.healthy, due.tensors, due.controls, {"--only", only}, environment_of(name));
 }
 
 }  // namespace
@@ -45,6 +48,13 @@ TEST(LargeModels, TrlDpo) { gate_part("trl", "trainer=dpo", {.healthy = 1, .tens
 TEST(LargeModels, TrlGrpo) {
   const auto gated = gate_part("trl", "trainer=grpo", {.healthy = 1, .tensors = 21, .controls = 1});
   for (const Json& cell : gated.cells) EXPECT_EQ(cell.at("metrics").at("samples").at("status"), "pass");
+}
+
+TEST(LargeModels, TheFaultsOfReleasesStillShow) {
+  const Sandbox sandbox;
+  const Gated gated(sandbox, source_path("scenarios/found/trainers.yaml"), {}, environment_of("trl"));
+  EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
+  EXPECT_EQ(gated.cell({{"case", "grpo"}}).at("verdict"), "pass");
 }
 
 TEST(LargeModels, AxolotlLora) { gate_part("axolotl", "adapter=lora", {.healthy = 4, .tensors = 28, .controls = 1}); }
