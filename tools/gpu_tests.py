@@ -65,7 +65,8 @@ def prepare(gate: Path, prefix: Path) -> None:
 
 def build(torch_folder: Path, prefix: Path, name: str) -> Result:
     options = {"GRADGATE_GATE": "OFF", "CMAKE_PREFIX_PATH": prefix, "MPI_HOME": prefix}
-    options["GRADGATE_TORCH_INCLUDE_DIR"] = os.path.realpath(torch_folder / "include")
+    # The headers are beside the libraries. Conda keeps both outside the package, which only links to the libraries.
+    options["GRADGATE_TORCH_INCLUDE_DIR"] = (torch_folder / "lib/libc10.so").resolve().parent.parent / "include"
     generator = ["-G", "Ninja"] if shutil.which("ninja") else []
     settings = (f"-D{key}={value}" for key, value in options.items())
     built = logged(name, "cmake", "--fresh", "-S", ROOT, "-B", BUILD, *generator, *settings)[0]
