@@ -139,6 +139,14 @@ class SavedJudge {
            ((usual && usual->step() == match.step()) || match.step() >= checkpoint.written_after.value_or(0));
   }
 
+  /// Whole, and with the right norm only, where the reference's file has it element for element.
+  [[nodiscard]] bool is_scrambled(const std::string& name, const SavedMatch& match, const SavedMatch& usual) const {
+    const SavedTensor* saved = match.named(name);
+    const Tensor& trained = tensor_of(step_of(candidate_, last_).parameters, name);
+    return match.held().at(name).empty() && usual.held().contains(name) && !usual.held().at(name).empty() &&
+           saved != nullptr && trained.whole && saved->elements == trained.elements;
+  }
+
   [[nodiscard]] Diagnosis fault_in(const std::vector<std::string>& lacking, const SavedMatch& match) const {
     std::map<Clue, Diagnosis> faults;
     for (const auto& name : lacking) {
@@ -161,8 +169,9 @@ class SavedJudge {
                const std::set<std::string>& due, bool is_fresh) {
     compared_ += due.size();
     std::vector<std::string> lacking;
-    std::ranges::copy_if(due, std::back_inserter(lacking),
-                         [&](const auto& name) { return !match.held().contains(name); });
+    std::ranges::copy_if(due, std::back_inserter(lacking), [&](const auto& name) {
+      return !match.held().contains(name) || (usual && is_scrambled(name, match, *usual));
+    });
     if (!lacking.empty()) {
       Diagnosis fault = fault_in(lacking, match);
       const auto is_fine_there = [&](const auto& name) {

@@ -4,7 +4,7 @@ namespace gradgate::testing {
 
 TEST(Saved, EachFaultIsNamed) {
   gate_cases(Sandbox(), "saves.py", std::string(saving) + "\nreference: {params: {case: plain}}",
-             {{"one_shard", "mismatch saved", "64 of the 128 elements of `0.weight`"},
+             {{"one_shard", "mismatch saved", "8 of the 16 elements of `0.bias`"},
               {"one_dtensor", "mismatch saved", "has only a part"},
               {"wrong_order", "mismatch saved", "other values than were trained"},
               {"lacks", "mismatch saved", "lacks `2.weight`"},

@@ -41,8 +41,7 @@ params: {{global_batch: 12, habit: {}}})",
 TEST(Saved, EveryFormatPassesAndNoCodeInAFileRuns) {
   const Sandbox sandbox;
   std::vector<Case> cases{{"wrapped", "pass", "Save the model without its wrapper"}};
-  for (const char* name :
-       {"nested", "whole_module", "bf16", "transposed", "flat", "distributed", "each_rank", "safetensors"})
+  for (const char* name : {"nested", "whole_module", "bf16", "flat", "distributed", "each_rank", "safetensors"})
     cases.push_back({name, "pass", "saved (5 tensors)"});
   gate_cases(sandbox, "saves.py", std::string(saving) + "\nreference: {params: {case: plain}}", cases,
              {"--saved", "final"});
@@ -53,6 +52,7 @@ TEST(Saved, EveryFormatPassesAndNoCodeInAFileRuns) {
 TEST(Saved, WithNoKeyOnlyAFileThatHoldsTheReferencesWeightsCounts) {
   const Gated gated = gate_cases(Sandbox(), "saves.py", saving,
                                  {{"one_shard", "mismatch saved", "`final/model.pt` has only a part"},
+                                  {"transposed", "pass", "saved (5 tensors)"},
                                   {"always_stale", "pass", "saved (5 tensors)"},
                                   {"not_weights", "pass", ""}});
   EXPECT_FALSE(gated.cell({{"case", "not_weights"}}).at("metrics").contains("saved"));
