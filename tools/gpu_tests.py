@@ -97,7 +97,8 @@ def transformers_trainer(name: str) -> Result:
 
 def contract(back_ends: str, name: str) -> Result:
     launch = "mpirun -n 2 --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
-    passed, output = logged(name, *launch.split(), "communicator_contract", f"--gtest_filter={back_ends}")
+    options = f"--gtest_filter={back_ends}", "--gtest_color=no"  # mpirun gives its ranks a terminal.
+    passed, output = logged(name, *launch.split(), "communicator_contract", *options)
     kept, skipped = (set(re.findall(rf"\[ +{word} \] (Back[\w/.]+)", output)) for word in ("OK", "SKIPPED"))
     return Result(
         "passed" if passed and kept and not skipped else "failed", f"{len(kept)} kept, {len(skipped)} skipped"
