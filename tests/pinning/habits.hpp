@@ -46,7 +46,7 @@ class Habits {
   void expect_doubled_gradients(const std::string& name) const {
     const Json& found = cell({name, "undivided"});
     ASSERT_EQ(found.at("verdict"), "mismatch") << name << ": " << found.at("explanation");
-    EXPECT_EQ(found.at("first_divergence").at("metric"), "gradients") << name << ": " << found.at("explanation");
+    EXPECT_EQ(found.at("metrics").at("gradients").at("status"), "mismatch") << name << ": " << found.at("explanation");
     EXPECT_NEAR(found.at("first_divergence").at("ratio").get<double>(), 2, 1e-3) << name;
   }
 
