@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "judge/coupling.hpp"
+#include "judge/defaults.hpp"
 #include "judge/expectation.hpp"
 #include "judge/inquiry.hpp"
 #include "judge/locating.hpp"
@@ -29,6 +30,8 @@ bool wants_a_cause(const Sighting& seen, const Criteria& criteria) {
   const Tensors& candidate = step_of(seen.evidence.candidate->trace, step).gradients;
   const auto& wrong = judgement.bad_tensors.at(metric::gradients);
   if (std::ranges::all_of(wrong, [&](const auto& name) { return tensor_of(candidate, name).norm == 0; })) return false;
+  // In 16 bits, a study cannot tell a few percent on one tensor from other weights on the micro-batches.
+  if (is_low(judgement.precision) && wrong.size() == 1 && own_factor(candidate, reference, wrong.front())) return false;
   return 2 * wrong.size() <= reference.size() ||
          !common_factor(candidate, reference, judgement.gradient_tolerance.at(step));
 }

@@ -42,7 +42,8 @@ grid: {bug: [none, all, one]})");
 
 TEST(LockStep, WeightsThatDoNotFitLeadToALookInFullPrecision) {
   const Gated gated = gate_small_bugs(
-      R"(params: {global_batch: 18, accumulation: 3, model: two_classes, precision: bf16, steps: 3, bug: none}
+      R"(params: {global_batch: 18, accumulation: 3, model: two_classes, precision: bf16, steps: 3}
+grid: {bug: [none]}
 )",
       "  record_limit: 0\n");
   const Json& cell = gated.cells.at(0);
@@ -55,7 +56,8 @@ TEST(LockStep, WeightsThatDoNotFitLeadToALookInFullPrecision) {
 
 TEST(LockStep, TheFlagAsksForItInFp32AndRefusesOtherWords) {
   const std::string params =
-      "params: {global_batch: 18, accumulation: 3, model: two_classes, precision: fp32, steps: 2, bug: none}\n";
+      "params: {global_batch: 18, accumulation: 3, model: two_classes, precision: fp32, steps: 2}\n"
+      "grid: {bug: [none]}\n";
   EXPECT_EQ(deciding_look(gate_small_bugs(params, "", {"--lock-step", "on"}).cells.at(0)), "lock_step");
   EXPECT_THAT([&] { gate_small_bugs(params + "lock_step: always\n"); },
               ::testing::ThrowsMessage<std::runtime_error>(HasSubstr("`auto`, `on` or `off`")));
