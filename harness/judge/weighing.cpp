@@ -115,6 +115,9 @@ std::optional<Weighing> mean_of_means(const StudiedStep& study, double differenc
   const StudiedRun& run = study.candidate;
   const Tensors& right = *study.reference.gradients;
   if (!run.reduction) return std::nullopt;
+  // The weights get no credit for an error that came after the backward pass, and that no micro-batch's gradient has.
+  difference =
+      std::min(difference, left_by(weighted_sum(run.micro_batches, Weights(run.micro_batches.size(), 1)), right));
   std::optional<Weighing> best;
   double least_left =
       std::max(most_left_unweighed * difference, std::min(study.tolerance, 2 * most_left_unweighed * difference));

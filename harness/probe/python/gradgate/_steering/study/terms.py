@@ -27,12 +27,17 @@ class Term:
     derivative: float = 0.0
 
     def note(self, gradients: tuple[Tensor | None, ...]) -> None:
-        if gradients[0] is not None:
+        """Quotients that go on to be weighed one by one, as the experts' loads do, are no term of the loss."""
+        if gradients[0] is not None and _is_uniform(local_part(gradients[0])):
             self.derivative = _value(gradients[0])
 
     def record(self) -> Record:
         weight = self.derivative * (self.count if self.is_summed else 1)
         return {"count": number(self.count), "weight": number(weight), "of_labels": self.of_labels}
+
+
+def _is_uniform(values: Tensor) -> bool:
+    return values.numel() > 0 and not values.is_complex() and bool(values.min() == values.max())
 
 
 def _value(scalar: Any) -> float:
