@@ -4,7 +4,7 @@ import task
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.distributed.nn.functional import all_gather, all_reduce
+from torch.distributed.nn.functional import all_reduce
 from torch.distributed.tensor import DTensor, Shard, init_device_mesh
 
 EXPERTS = 4
@@ -29,8 +29,8 @@ class Mixture(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         own = self.experts.to_local() if args.store == "dtensor" else torch.stack(list(self.experts))
-        gates = torch.cat(all_gather(self.router(rows).softmax(1))).chunk(ranks, 1)[rank]
-        outputs = torch.einsum("ri,eio->reo", torch.cat(all_gather(rows)), own).tanh()
+        gates = torch.cat(task.gathered(self.router(rows).softmax(1))).chunk(ranks, 1)[rank]
+        outputs = torch.einsum("ri,eio->reo", torch.cat(task.gathered(rows)), own).tanh()
         return all_reduce((gates[..., None] * outputs).sum(1)).chunk(ranks)[rank]
 
 

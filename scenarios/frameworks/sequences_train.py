@@ -4,7 +4,6 @@ import task
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.distributed.nn.functional import all_gather
 
 parser = task.parser()
 parser.add_argument("--rows", choices=["padded", "packed"], default="padded")
@@ -16,7 +15,7 @@ rank, ranks = dist.get_rank(), dist.get_world_size()
 
 
 def whole(part: Tensor) -> Tensor:
-    return part if args.bug == "own_keys" else torch.cat(all_gather(part.contiguous()), 1)
+    return part if args.bug == "own_keys" else torch.cat(task.gathered(part), 1)
 
 
 class Attention(nn.Module):

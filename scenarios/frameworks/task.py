@@ -61,6 +61,13 @@ def batches(args: argparse.Namespace, rank: int, ranks: int) -> Tensor:
     return everyone.view(args.steps, args.accumulation, ranks, args.micro_batch, LENGTH)[:, :, rank]
 
 
+def gathered(part: Tensor) -> list[Tensor]:
+    """Every rank's part, with gradients. Flat, since gloo's backward pass scrambles a transposed gradient."""
+    from torch.distributed.nn.functional import all_gather
+
+    return [flat.view(part.shape) for flat in all_gather(part.flatten())]
+
+
 def parser() -> argparse.ArgumentParser:
     options = argparse.ArgumentParser()
     options.add_argument("--micro-batch", type=int, default=12)
