@@ -3,6 +3,7 @@ name: experts
 subject:
   command: python experts_train.py --micro-batch {micro_batch} --steps {steps} --store {store}
            --divide-experts {divide_experts}
+  shards: {"experts.*": {dim: list, over: world_size}}  # Else a difference could be due to a wrong guess.
 params: {global_batch: 12, steps: 3, world_size: 2, divide_experts: "on"}
 grid:
   store: [list, stack, dtensor]
