@@ -136,8 +136,8 @@ int run(const std::vector<std::string>& args) {
     if (cell["world_size"] > 1 || cell["accumulation"] > 1) healthy.insert(cell);
   }
 
-  const Json faulty = gate_planted(folder, "planted", planted);
   const Json sound = count == 0 ? Json::array() : gate_planted(folder, "healthy", healthy);
+  const Json faulty = gate_planted(folder, "planted", planted);
   std::map<std::string, std::array<int, 4>> rows;
   int wrong = 0;
   for (const Json* cells : {&faulty, &sound}) {
