@@ -164,7 +164,7 @@ bool ran_through(const Sighting& seen) {
 
 }  // namespace
 
-/// An activation or an update that stands on zero can change its sign by round-off, and then moves the run far more
+/// An activation or an update that is nearly zero can change its sign by round-off, and then moves the run far more
 /// than the nudge did. That depends on the exact weights, as a bug does not, and it repeats, as a race does not.
 Sighting confirm(Inquiry& inquiry, Sighting seen) {
   if (seen.judgement.verdict != Verdict::mismatch) return seen;

@@ -104,7 +104,8 @@ Replay replay_micro_batch(Inquiry& inquiry, const StudiedStep& study, const std:
       look.steering.chosen = *chosen;
       look.steering.chosen.alone = alone;
       look.steering.last_step = study.step;
-      const Run& run = inquiry.take(look).evidence.reference();
+      const Evidence evidence = inquiry.take(look).evidence;
+      const Run& run = evidence.reference();
       if (!reached(run, study.step) || distinct_rows(run.trace, study.step) != std::set(rows.begin(), rows.end()))
         continue;
       replay.was_tried = replay.was_tried || !run.trace.fact("pin_trouble").is_object();

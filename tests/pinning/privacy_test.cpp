@@ -43,8 +43,6 @@ class Recording : public ToyGate {
   }
 };
 
-}  // namespace
-
 TEST_F(Recording, ReachesNoReportAndIsGoneAfterTheRun) {
   write("finish");
   ASSERT_EQ(run({"--out", "out"}), 0) << output;
@@ -65,4 +63,5 @@ TEST_F(Recording, IsPrivateWhileItLastsAndGoneAfterCtrlC) {
   EXPECT_THAT(private_files(), ::testing::IsEmpty());
 }
 
+}  // namespace
 }  // namespace gradgate::testing

@@ -51,7 +51,8 @@ TEST(Docs, TheExampleFailsIfItsRanksShuffleApart) {
   sandbox.write("train.py", script);
   const Gated gated(sandbox, sandbox.write("gate.yaml", R"(
 subject: {command: "python train.py --batch {micro_batch}", steps: 2}
-params: {global_batch: 8, world_size: 2}
+params: {global_batch: 8}
+grid: {world_size: [2]}
 )"));
   EXPECT_EQ(gated.finished.status, 1);
   EXPECT_THAT(gated.cells[0]["explanation"], ::testing::HasSubstr("`DistributedSampler` with different seeds"));

@@ -27,8 +27,6 @@ const std::map<std::string, std::string> planted{
 
 class PlantedInLlama : public ::testing::TestWithParam<const char*> {};
 
-}  // namespace
-
 TEST_P(PlantedInLlama, TenBugsAreEachLocatedAtTheirModule) {
   const Studied cells(llama(GetParam()), fmt::format("none, {}", fmt::join(std::views::keys(planted), ", ")),
                       "coupled: accept");
@@ -57,4 +55,5 @@ TEST(Llama, MixtralsBalancingLossIsCoupled) {
   EXPECT_EQ(cells.cause("experts").at("coupling"), "shown");
 }
 
+}  // namespace
 }  // namespace gradgate::testing

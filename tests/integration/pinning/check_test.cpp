@@ -34,8 +34,6 @@ class CheckAnyScript : public ::testing::Test {
   std::string output;
 };
 
-}  // namespace
-
 TEST_F(CheckAnyScript, FollowsAScriptThatSpawnsARankForEachGpuOnAFixedPort) {
   EXPECT_EQ(check(R"(def main(rank, ranks):
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="12355")
@@ -72,4 +70,5 @@ TEST_F(CheckAnyScript, AWrongScheduleDoesNotHideAnEarlierBugInTheGradients) {
   EXPECT_THAT(output, HasSubstr("first divergence: step 1, gradients"));
 }
 
+}  // namespace
 }  // namespace gradgate::testing

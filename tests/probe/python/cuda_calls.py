@@ -13,6 +13,7 @@ import traceback
 import torch
 import torch._dynamo
 import torch.distributed as dist
+import torch.distributed.nn.functional as dist_functional
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
@@ -187,6 +188,9 @@ def use_process_groups():
     uneven = [torch.empty(size, device=rank) for size in (1, 2)]
     dist.all_gather(uneven, torch.full((rank + 1,), rank + 1.0))
     assert torch.cat(uneven).tolist() == [1, 2, 2]
+    weight, transposed = torch.zeros(2, 3, requires_grad=True), torch.arange(6.0).view(3, 2).T
+    gathered = dist_functional.all_gather(weight)
+    assert torch.equal(torch.autograd.grad(gathered, weight, [transposed] * 2)[0], 2 * transposed)
 
 
 def use_ddp_with_sync_batch_norm():

@@ -80,6 +80,24 @@ def _gather_any_sizes(gather: Function) -> Function:
     return all_gather
 
 
+def _scatter_any_strides(scatter: Function) -> Function:
+    """Gloo fills a tensor as if it were contiguous, which scrambles the gradient of a differentiable gather."""
+
+    @wraps(scatter)
+    def strided_scatter(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        if tensor.is_contiguous():
+            return scatter(tensor, *args, **kwargs)
+        replaced("strided scatter")
+        dense = tensor.detach().contiguous()
+        work = scatter(dense, *args, **kwargs)
+        if work is not None:
+            work.wait()
+        tensor.detach().copy_(dense)
+        return work
+
+    return strided_scatter
+
+
 def use_gloo() -> None:
     _change("init_process_group", "NCCL", _first_on_gloo)
     _change("new_group", "NCCL", _on_gloo)
@@ -90,6 +108,7 @@ def use_gloo() -> None:
     for name in ("reduce_scatter_tensor", "reduce_scatter_single"):
         _change(name, "stacked reduce_scatter", _as_rows("output", "input"))
     rebind(dist, "all_gather", _gather_any_sizes(dist.all_gather))
+    rebind(dist, "scatter", _scatter_any_strides(dist.scatter))
     if not hasattr(dist, "ProcessGroupNCCL"):
         vars(dist)["ProcessGroupNCCL"] = type("ProcessGroupNCCL", (), {"Options": _Options})
 

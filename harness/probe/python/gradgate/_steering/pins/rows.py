@@ -131,10 +131,8 @@ class PinRows(Listener):
         self._in_use.turn(False)
         if self._pass is not None:
             self._pass.had_backward = True
-        elif any(
-            stage == 0 for stage, _ in self._passes
-        ):  # The first stage is on this rank too, and has claimed the rows.
-            return
+        elif any(stage == 0 for stage, _ in self._passes):
+            return  # The first stage is on this rank too, and has claimed the rows.
         elif claims := self._feed.claim(None):  # The rows reach no module on this rank.
             self._commit([], claims, is_replaced_in_use=False)
         else:
