@@ -109,6 +109,8 @@ CellReport take_looks(const Scenario& scenario, const Cell& cell, Trainings& tra
 
   CellReport report = report_cell(decisive, criteria);
   report.coverage.followed = followed_axes(scenario, cell);
+  if (waits_for_resume_key(cell.run))
+    report.coverage.left_out.emplace_back("an interruption at `resume_at`, which needs `subject.resume` here");
   for (const auto& [evidence, judgement] : inquiry.sightings()) {
     const Pins& pins = evidence.look.steering.pins;
     const bool decides = evidence.look == rests_on;

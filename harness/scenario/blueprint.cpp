@@ -7,6 +7,7 @@
 
 #include "common/text.hpp"
 #include "scenario/keys.hpp"
+#include "scenario/phases.hpp"
 #include "scenario/placeholders.hpp"
 #include "scenario/thresholds.hpp"
 
@@ -182,6 +183,7 @@ Blueprint read_blueprint(Node root, const fs::path& path, const Names& settings)
   read_grid(root, blueprint);
   if (const Node* derive = root.find("derive")) read_derive(*derive, blueprint);
   if (const Node* reference = root.find("reference")) read_reference(*reference, blueprint);
+  leave_resume_to_script(blueprint);
   for (const Node& entry : entries_of(root, "expect")) {
     entry.allow_only(keys::expectation());
     blueprint.expect.push_back({.condition = Condition::read(entry.at("when", "{world_size: 2}"), builtin),

@@ -42,13 +42,18 @@ NameSet with_sources(NameSet names, const Blueprint& blueprint) {
   return names;
 }
 
-/// The parameters that have some route into the training.
-NameSet reaching(const Subject& subject, const Blueprint& blueprint) {
+NameSet named_by(const Subject& subject) {
   NameSet names;
   for (const Node* text : subject.inputs()) add_placeholders(names, *text);
   for (const Variation& variation : subject.when) {
     for (const Choices& term : variation.condition.terms) names.insert(term.name());
   }
+  return names;
+}
+
+/// The parameters that have some route into the training.
+NameSet reaching(const Subject& subject, const Blueprint& blueprint) {
+  NameSet names = named_by(subject);
   if (subject.launcher != Launcher::none) names.insert("world_size");
   if (can_be_interrupted(subject)) names.insert({resume_at, resume_world_size});
   for (const auto& [name, value] : default_values(true)) {
@@ -184,6 +189,12 @@ void check_plain_values(const Node& node, const std::string& parameter, const Na
 }
 
 }  // namespace
+
+bool passes_on(const Blueprint& blueprint, const std::string& name) {
+  NameSet names = named_by(*blueprint.subject);
+  names.merge(named_by(*blueprint.reference_subject));
+  return with_sources(std::move(names), blueprint).contains(name);
+}
 
 void check_names(const Blueprint& blueprint) {
   NameSet known{"data_parallel"};

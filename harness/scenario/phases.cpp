@@ -5,11 +5,24 @@
 #include <algorithm>
 
 #include "scenario/cells.hpp"
+#include "scenario/names.hpp"
 
 namespace gradgate {
 
 bool can_be_interrupted(const Subject& subject) {
-  return !subject.builtin && (subject.probe.enabled || subject.resume);
+  return !subject.builtin && !subject.resumes_by_itself && (subject.probe.enabled || subject.resume);
+}
+
+void leave_resume_to_script(Blueprint& blueprint) {
+  if (blueprint.subject->resume || !(passes_on(blueprint, resume_at) || passes_on(blueprint, resume_world_size)))
+    return;
+  const auto marked = [](Subject subject) {
+    subject.resumes_by_itself = !subject.resume;
+    return std::make_shared<const Subject>(std::move(subject));
+  };
+  const bool is_shared = blueprint.reference_subject == blueprint.subject;
+  blueprint.subject = marked(*blueprint.subject);
+  blueprint.reference_subject = is_shared ? blueprint.subject : marked(*blueprint.reference_subject);
 }
 
 std::int64_t interrupted_after(const Subject& subject, const Params& params) {
@@ -29,6 +42,10 @@ RunSpec uninterrupted(RunSpec run) {
   return run;
 }
 
+bool waits_for_resume_key(const RunSpec& run) {
+  return !run.subject->builtin && run.subject->resumes_by_itself && run.params.integer(resume_at, 0) > 0;
+}
+
 std::optional<std::string> plan_phases(const Blueprint& blueprint, RunSpec& run) {
   const auto step = interrupted_after(*run.subject, run.params);
   if (step == 0) return std::nullopt;
@@ -41,7 +58,7 @@ std::optional<std::string> plan_phases(const Blueprint& blueprint, RunSpec& run)
 
 void check_resume(const Blueprint& blueprint, const std::vector<Cell>& cells) {
   const Subject& subject = *blueprint.subject;
-  if (subject.builtin) return;
+  if (subject.builtin || subject.resumes_by_itself) return;
   const Node& where = subject.resume ? subject.source.at("resume", "") : subject.source;
   bool is_named = false;
   for (const Cell& cell : cells) {

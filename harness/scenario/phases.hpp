@@ -15,6 +15,10 @@ inline constexpr const char* resume_world_size = "resume_world_size";
 /// The built-in trainer resumes by itself, and a subject with no probe must say that it can.
 bool can_be_interrupted(const Subject& subject);
 
+/// A scenario from before the gate could interrupt may have parameters of these names for the script's own use. So one
+/// that passes them on is interrupted only if it has a `subject.resume`.
+void leave_resume_to_script(Blueprint& blueprint);
+
 /// The step after which the gate interrupts this subject; 0 for none.
 std::int64_t interrupted_after(const Subject& subject, const Params& params);
 

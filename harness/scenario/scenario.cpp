@@ -10,6 +10,7 @@
 #include "scenario/cell_checks.hpp"
 #include "scenario/cells.hpp"
 #include "scenario/names.hpp"
+#include "scenario/phases.hpp"
 #include "scenario/thresholds.hpp"
 #include "scenario/yaml.hpp"
 
@@ -90,6 +91,15 @@ void set_nested(Node& owner, const std::string& path, const Node& value) {
   if (Node* inner = owner.find(name); inner->kind == Node::Kind::map) set_nested(*inner, path.substr(dot + 1), value);
 }
 
+/// The flag leaves no doubt that `resume_at` is meant for the gate, even if the command takes it too.
+void ask_for_interruption(Node& root, const Node& flag) {
+  Node* subject = root.find("subject");
+  if (subject == nullptr || subject->find("command") == nullptr || subject->find("resume") != nullptr) return;
+  const Node* probe = subject->find("probe");
+  if (probe == nullptr || probe->as_flag())
+    subject->set("resume", Node::empty(Node::Kind::map, true)).origin = flag.origin;
+}
+
 }  // namespace
 
 void override_keys(Node& root, const Names& words) {
@@ -105,6 +115,7 @@ void override_keys(Node& root, const Names& words) {
     const Node value = Node::from_option(flag, setting);
     if (!nested) {
       set_nested(root, word.substr(0, word.find('=')), value);
+      if (value.key == resume_at) ask_for_interruption(root, value);
       continue;
     }
     // The reference must be steered alike. The built-in trainer has no such keys.

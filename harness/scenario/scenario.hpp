@@ -77,6 +77,9 @@ Invocation instantiate(const RunSpec& run, const Places& places, std::size_t pha
 /// The same run, started once.
 RunSpec uninterrupted(RunSpec run);
 
+/// Whether the run has a `resume_at` that the gate leaves to the script, for want of a `subject.resume`.
+bool waits_for_resume_key(const RunSpec& run);
+
 struct Cell {
   std::string id;  ///< `name/axis=value,…`; unique in its scenario.
   RunSpec run;

@@ -44,6 +44,7 @@ struct Subject {
   std::vector<Node> launcher_args;
   std::vector<Variation> when;
   std::optional<Resume> resume;
+  bool resumes_by_itself = false;  ///< Then `resume_at` is a parameter like any other.
   Node saved;
   Node cwd;
   Node hostfile;

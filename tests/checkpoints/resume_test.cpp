@@ -43,6 +43,29 @@ grid: {forgets: [0, 1]})"));
   EXPECT_EQ(gated.cell({{"forgets", 1}}).at("first_divergence").at("step"), 4);
 }
 
+TEST(Resume, AParameterThatTheScriptTakesIsItsOwnUnlessTheGateIsAskedToInterrupt) {
+  const Sandbox sandbox;
+  sandbox.write("train.py", R"(import sys, torch
+torch.manual_seed(0)
+model, rows = torch.nn.Linear(4, 1), torch.randn(4, 8, 4)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step, batch in enumerate(rows, 1):
+    optimizer.zero_grad()
+    model(batch).square().mean().backward()
+    optimizer.step()
+    if step == int(sys.argv[1]):
+        model.load_state_dict(model.state_dict()))");
+  const Gated gated(sandbox, sandbox.write("gate.yaml", R"(subject: {command: "python train.py {resume_at}"}
+grid: {resume_at: [2]}
+reference: {params: {resume_at: 0}})"));
+  EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
+  EXPECT_THAT(gated.finished.output, HasSubstr("an interruption at `resume_at`"));
+
+  sandbox.write("plain.yaml", R"(subject: {command: "python train.py {resume_at}"})");
+  EXPECT_THAT(sandbox.run({"gradgate", "run", "plain.yaml", "--resume-at", "2"}).output,
+              HasSubstr("wrote no checkpoint"));
+}
+
 TEST(Resume, WhatWouldTestNothingIsRefused) {
   const Sandbox sandbox;
   sandbox.write("train.py", "");
