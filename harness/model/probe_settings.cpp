@@ -23,6 +23,7 @@ Json settings_object(const ProbeSettings& settings) {
     object["chosen_rows"] = {{"places", rows.places}, {"of", rows.of}, {"step", rows.step}, {"alone", rows.alone}};
   if (steering.study) object["study"] = steering.last_step;
   if (settings.fixed_batch) object["share_rows"] = true;
+  if (settings.micro_batch > 0) object["micro_batch"] = settings.micro_batch;
   if (!settings.batches.empty()) object["batches"] = settings.batches;
   for (const auto& [pattern, dim, blocks, parts, every] : settings.shards) {
     object["shards"].push_back({{"pattern", pattern},

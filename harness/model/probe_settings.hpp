@@ -81,6 +81,7 @@ struct ProbeSettings {
   Device device = Device::automatic;
   std::string batches;                     ///< `MODULE:FUNCTION` that returns a batch.
   bool fixed_batch = false;                ///< Each rank's batch has one size in every layout.
+  std::int64_t micro_batch = 0;            ///< The rows that a pass should have; 0 if unknown.
   std::optional<std::int64_t> byte_limit;  ///< Of one recording.
   Steering steering;
   std::vector<ShardRule> shards;

@@ -82,8 +82,10 @@ Json builtin_params(const Params& params, const fs::path& folder) {
 }
 
 Invocation instantiate(const RunSpec& run, const Places& places, std::size_t phase) {
-  return invocation_in(run.subject->folder, *run.subject, run.phases.empty() ? Phase{run.params} : run.phases.at(phase),
-                       places);
+  const Phase chosen = run.phases.empty() ? Phase{run.params} : run.phases.at(phase);
+  Invocation invocation = invocation_in(run.subject->folder, *run.subject, chosen, places);
+  invocation.probe.micro_batch = chosen.params.integer("micro_batch", 0);  // No part of the key: it changes no work.
+  return invocation;
 }
 
 std::string run_key(const Subject& subject, const Params& params) {

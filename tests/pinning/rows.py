@@ -140,6 +140,29 @@ def time_first():
     fit(model, (cross_entropy(model(x).mT, x, ignore_index=0, reduction="sum") / BATCH for x in batches))
 
 
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.layer, self.head = nn.Embedding(12, 6), nn.GRU(6, 6), nn.Linear(6, 12)
+
+    def forward(self, tokens):
+        return self.head(self.layer(self.embedding(tokens))[0]).flatten(0, 1)
+
+
+def columns(length):
+    text = TOKENS[torch.randint(300, (1, BATCH)) + torch.arange(length + 1)[:, None]]
+    return text[:-1], text[1:].flatten()
+
+
+def time_first_from_a_function(length=7):
+    model = replicated(Recurrent())
+    fit(model, (cross_entropy(model(x), y) for x, y in iter(lambda: columns(length), None)))
+
+
+def time_first_and_square():
+    time_first_from_a_function(length=4)
+
+
 def list_of_images():
     class Detector(nn.Linear):
         def forward(self, images, targets):

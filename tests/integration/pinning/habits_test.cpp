@@ -42,6 +42,10 @@ TEST(PinnedRows, OfEveryForm) {
   expect_right_verdicts("rows", {"after_a_peek", "nested", "ragged", "time_first", "list_of_images"});
 }
 
+TEST(PinnedRows, WithTimeFirstAndNoLoader) {
+  expect_right_verdicts("rows", {"time_first_from_a_function", "time_first_and_square"});
+}
+
 TEST(PinnedRows, AnActivationIsNoSample) {
   Habits("rows", {{"head_on_detached_activations"}}).expect_pass("head_on_detached_activations");
 }

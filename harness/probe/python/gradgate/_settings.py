@@ -39,6 +39,7 @@ class Settings(NamedTuple):
     replay: str = ""
     groups: Sequence[int] = ()  # For each rank, its data-parallel group. Empty: each rank is one.
     share_rows: bool = False
+    micro_batch: int = 0  # 0: unknown.
     chosen_rows: ChosenRows | None = None
     study: int = 0  # The step whose modules and micro-batches are recorded.
     byte_limit: int = 1 << 32

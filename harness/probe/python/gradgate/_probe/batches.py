@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from gradgate._probe.sketch import checksum, unordered_digest
 from gradgate._probe.weights import local_part
+from gradgate._settings import settings
 
 
 def parts(value: object) -> Mapping[Any, Any] | None:
@@ -65,11 +67,21 @@ class _Form(NamedTuple):
     is_time_first: bool
 
 
+def _has_time_first_layers() -> bool:
+    kinds = torch.nn.RNNBase, torch.nn.MultiheadAttention
+    return any(issubclass(type(item), kinds) and not getattr(item, "batch_first", True) for item in gc.get_objects())
+
+
 class _Forms:
-    """Where the latest batches have their rows. Only a loader's count of them can tell."""
+    """Where the latest batches have their rows. A loader's count of them tells, or else the size of a micro-batch."""
 
     def __init__(self) -> None:
         self._recent: deque[_Form] = deque(maxlen=4)
+        self._by_hand_time_first: bool | None = None  # For a script with no loader; None until a batch has told.
+
+    @property
+    def have_time_first(self) -> bool:
+        return any(form.is_time_first for form in self._recent) if self._recent else bool(self._by_hand_time_first)
 
     def learn(self, batch: object, rows: int) -> None:
         found = [tensor for _, tensor in tensors(batch)]
@@ -91,6 +103,11 @@ class _Forms:
 
     def is_time_first(self, lead: Tensor) -> bool:
         """So it came from the loader, or the script has transposed it."""
+        if not self._recent and lead.dim() >= 2:
+            # The size alone may be chance: a row of 8 features, in a micro-batch that the script divides.
+            if self._by_hand_time_first is None and settings().micro_batch in lead.shape[:2]:
+                self._by_hand_time_first = lead.shape[1] == settings().micro_batch and _has_time_first_layers()
+            return bool(self._by_hand_time_first)
         if lead.dim() < 2 or any(not form.is_time_first and form.rows == len(lead) for form in self._recent):
             return False
         fitting = (form for form in self._recent if form.rows == lead.shape[1] and not form.is_list)

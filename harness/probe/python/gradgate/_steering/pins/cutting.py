@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gradgate._probe.batches import forms
 from gradgate._probe.batches import parts as parts_of
 from gradgate._steering.pins.stream import Part
 from gradgate._steering.pins.trees import SCALARS, as_tensor, key_of, like, rebuilt
@@ -80,8 +81,8 @@ class Cutter:
     def row_axis(self, own: Tensor, parts: list[Part]) -> int | None:
         if not all(isinstance(part.value, Tensor) and part.value.dim() == own.dim() > 0 for part in parts):
             return None
-        for axis, size in enumerate(own.shape):
-            if size == self.own_rows and all(part.value.shape[axis] == part.rows for part in parts):
+        for axis in sorted(range(own.dim()), key=lambda axis: not (axis == 1 and forms.have_time_first)):
+            if own.shape[axis] == self.own_rows and all(part.value.shape[axis] == part.rows for part in parts):
                 return axis
         times, rest = divmod(len(own), self.own_rows)
         return 0 if times and not rest and all(len(part.value) == times * part.rows for part in parts) else None
@@ -91,8 +92,9 @@ class Cutter:
 
     def _joined(self, parts: list[Part], axis: int, name: object) -> Tensor | None:
         times = parts[0].value.shape[axis] // parts[0].rows
-        if 1 < times <= _MOST_STACKED and not is_one_batch(parts):
-            self.doubt(name, f"has {times} entries for each row, in an order that is not known")
+        if times > 1 and (times <= _MOST_STACKED or forms.have_time_first) and not is_one_batch(parts):
+            if not forms.have_time_first:  # Or these are labels, flattened with time first.
+                self.doubt(name, f"has {times} entries for each row, in an order that is not known")
             blocks = [part.of(part.value.unflatten(0, (times, part.rows))) for part in parts]
             joined = self._joined(blocks, 1, name)
             return None if joined is None else joined.flatten(0, 1)
