@@ -61,7 +61,8 @@ reference: {params: {resume_at: 0}})"));
   EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
   EXPECT_THAT(gated.finished.output, HasSubstr("an interruption at `resume_at`"));
 
-  sandbox.write("plain.yaml", R"(subject: {command: "python train.py {resume_at}"})");
+  sandbox.write("plain.yaml", R"(subject: {command: "python train.py {resume_at}"}
+grid: {world_size: [1]})");
   EXPECT_THAT(sandbox.run({"gradgate", "run", "plain.yaml", "--resume-at", "2"}).output,
               HasSubstr("wrote no checkpoint"));
 }
