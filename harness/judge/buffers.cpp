@@ -92,6 +92,7 @@ class BufferJudge {
     const Json our_averages = reference_.fact("averages");
     has_other_averages_ = std::ranges::any_of(
         moving_, [&](const std::string& name) { return is_average(name) != our_averages.contains(name); });
+    moving_.insert(resized_.begin(), resized_.end());  // They have no records once their shape has changed.
   }
 
   void compare(const std::vector<std::int64_t>& steps) {

@@ -30,10 +30,17 @@ bool wants_a_cause(const Sighting& seen, const Criteria& criteria) {
   const Tensors& candidate = step_of(seen.evidence.candidate->trace, step).gradients;
   const auto& wrong = judgement.bad_tensors.at(metric::gradients);
   if (std::ranges::all_of(wrong, [&](const auto& name) { return tensor_of(candidate, name).norm == 0; })) return false;
-  // In 16 bits, a study cannot tell a few percent on one tensor from other weights on the micro-batches.
-  if (is_low(judgement.precision) && wrong.size() == 1 && own_factor(candidate, reference, wrong.front())) return false;
   return 2 * wrong.size() <= reference.size() ||
          !common_factor(candidate, reference, judgement.gradient_tolerance.at(step));
+}
+
+/// In 16 bits, a study cannot tell a few percent on one tensor from other weights on the micro-batches.
+bool is_one_stretched_tensor(const Sighting& seen) {
+  const auto step = seen.judgement.first_divergence->step;
+  const auto& wrong = seen.judgement.bad_tensors.at(metric::gradients);
+  return is_low(seen.judgement.precision) && wrong.size() == 1 &&
+         own_factor(step_of(seen.evidence.candidate->trace, step).gradients,
+                    step_of(seen.evidence.reference().trace, step).gradients, wrong.front());
 }
 
 /// A difference that no loss can cause, and that the look with the same rows may not repeat.
@@ -62,6 +69,7 @@ class CauseSearch {
           "no cause was looked for, as the runs failed or did not repeat when that step was studied");
       return std::move(seen_);
     }
+    if (is_one_stretched_tensor(seen_)) return with_owner_of_tensor(*study);
     CauseReport& cause = seen_.judgement.cause.emplace(CauseReport{.step = study->step, .error = study->error()});
     cause.weighing = weigh_micro_batches(*study);
     if (cause.weighing) return std::move(seen_);
@@ -77,6 +85,13 @@ class CauseSearch {
   }
 
  private:
+  Sighting with_owner_of_tensor(const StudiedStep& study) {
+    const auto location = locate(study).location;
+    if (location && location->seen == Location::Seen::weight_gradient)
+      seen_.judgement.cause = CauseReport{.step = study.step, .error = study.error(), .location = location};
+    return std::move(seen_);
+  }
+
   Sighting try_coupling(const StudiedStep& study) {
     const auto& location = seen_.judgement.cause->location;
     Replay replay = replay_micro_batch(inquiry_, study, location);
