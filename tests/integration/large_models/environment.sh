@@ -21,7 +21,7 @@ mkdir -p "$(dirname "$prefix")"
   [[ -f $stamp ]] && exit
   "$python" -m venv --clear --system-site-packages --without-pip "$prefix"
   torch=$("$python" -c 'from importlib.metadata import version; print(version("torch"))')
-  install=("$prefix/bin/python" -m pip install --quiet --no-compile)
+  install=("$prefix/bin/python" -m pip install --quiet)
   "${install[@]}" --requirement "$here/$1.txt" "torch==$torch" >&2
   [[ $1 != axolotl ]] || "${install[@]}" --no-deps axolotl==0.21.0 >&2
   touch "$stamp"

@@ -67,7 +67,7 @@ TEST_F(CheckAnyScript, AWrongScheduleDoesNotHideAnEarlierBugInTheGradients) {
             1)
       << output;
   EXPECT_THAT(output, HasSubstr("2 ranks × 1 micro-batch are compared with 1 rank × 2"));
-  EXPECT_THAT(output, HasSubstr("first divergence: step 1, gradients"));
+  EXPECT_THAT(output, HasSubstr("every gradient are 1/world_size × the reference from step 1"));
 }
 
 }  // namespace
