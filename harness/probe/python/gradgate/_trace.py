@@ -30,6 +30,14 @@ def number(value: float) -> float | str:
     return value if value - value == 0 else str(value)
 
 
+def _append(file: int, records: Iterable[Record]) -> None:
+    import json
+
+    data = "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records).encode()
+    while data:
+        data = data[os.write(file, data) :]
+
+
 class Trace:
     """Holds records back until the process shows that it trains, so that launchers and helpers leave no file."""
 
@@ -58,8 +66,9 @@ class Trace:
     def restart(self) -> None:
         """Goes on in the file of the next start, for a training that resumes within this process."""
         self.write("end")
-        if self._file is not None:
-            os.close(self._file)
+        file, self._file = self._file, None
+        if file is not None:
+            os.close(file)
         self._held = [{"type": "fact", "name": "group_size", "value": self._facts.get("group_size", 1)}]
         self._facts = {"group_size": self._held[0]["value"]}
         self._claim(self.start + 1)
@@ -68,18 +77,21 @@ class Trace:
         rank, world_size, self.start = self.rank, self.world_size, start
         path = _starts.path_of(self.folder, rank, start)
         try:
-            self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o666)
+            file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o666)
         except FileExistsError:
             self._file = os.open(path, os.O_WRONLY | os.O_APPEND)
             self.fail(f"two processes trained as rank {rank} at once; the command must run one process group")
             return
-        _starts.hold(self._file)
+        _starts.hold(file)
         header: Record = {"type": "header", "format": "gradgate-trace", "version": 1}
         header.update(rank=rank, world_size=world_size, pid=os.getpid())
         if not os.environ.get("GRADGATE_PDB"):
             header["stack_signal"] = self._dump_stacks_on_signal(rank)
+        if self.active:
+            _append(file, [header])
+        self._file = file  # Only now, or a thread that loads batches could write before the header.
         held, self._held = self._held, []
-        self.write_all([header, *held])
+        self.write_all(held)
 
     def _dump_stacks_on_signal(self, rank: int) -> int:
         import faulthandler
@@ -91,16 +103,12 @@ class Trace:
         return chosen
 
     def write_all(self, records: Iterable[Record]) -> None:
-        import json
-
         if not self.active:
             return
         if self._file is None:
             self._held.extend(records)
-            return
-        data = "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records).encode()
-        while data:
-            data = data[os.write(self._file, data) :]
+        else:
+            _append(self._file, records)
 
     def write(self, type_: str, **fields: object) -> None:
         self.write_all([{"type": type_, **fields}])

@@ -260,7 +260,9 @@ class PinRows(Listener):
                 self._abandon(current)
             return
         self._pass = None
-        for own, claims in current.calls:
+        # A further call with no rows to claim has another view of the batch. If not, the runs' samples will differ.
+        with_claims = [call for call in current.calls if call[1]] if current.role.has_source else current.calls
+        for own, claims in with_claims:
             self._commit(own, claims, is_replaced_in_use=current.is_replaced_in_use)
         if settings().record:
             self._roles += [] if current.role in self._roles else [current.role]
