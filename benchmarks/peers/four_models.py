@@ -93,6 +93,7 @@ def main() -> None:
         parser.add_argument(name, type=int, required=True)
     args = parser.parse_args()
 
+    torch.backends.mkldnn.enabled = args.model != "lstm"  # On some CPUs oneDNN has no LSTM in bf16.
     dist.init_process_group("gloo")
     rank, ranks = dist.get_rank(), dist.get_world_size()
     torch.manual_seed(args.seed)

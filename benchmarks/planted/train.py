@@ -23,6 +23,7 @@ for option in ("model", "optimizer", "wrapper", "precision", "habits", "bug"):
 parser.add_argument("--batch", type=int)
 parser.add_argument("--accum", type=int)
 args = parser.parse_args()
+torch.backends.mkldnn.enabled = args.model != "lstm"  # On some CPUs oneDNN has no LSTM in bf16.
 dist.init_process_group("gloo")
 rank, ranks = dist.get_rank(), dist.get_world_size()
 casual = args.habits == "casual"  # Unseeded, with dropout, and with another shuffle on one device.

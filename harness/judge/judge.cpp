@@ -98,10 +98,10 @@ bool has_constant_ratio(const MetricReport& loss, const Judgement& judgement) {
 }
 
 /// Advantages sum to zero, so a policy's first loss is round-off alone, and its relative error says nothing.
-bool is_round_off_around_zero(const MetricReport& loss) {
+bool is_round_off_around_zero(const MetricReport& loss, const Judgement& judgement) {
   double largest = 0;
   for (const double value : loss.reference) largest = std::max(largest, std::abs(value));
-  for (std::size_t i = 0; i < loss.steps.size(); ++i) {
+  for (std::size_t i = 0; i < loss.steps.size() && judgement.agrees_through(metric::gradients, loss.steps[i]); ++i) {
     const double size = std::max(std::abs(loss.reference[i]), std::abs(loss.candidate[i]));
     if (loss.errors[i] > loss.thresholds[i] && size > 1e-4 * largest) return false;
   }
@@ -130,7 +130,7 @@ void excuse_bookkeeping(const Evidence& evidence, const Criteria& criteria, Judg
     } else if (!logged) {
       judgement.notes.emplace_back(
           "what the ranks call backward on does not average to the reference's loss, but the gradients agree");
-    } else if (is_round_off_around_zero(report)) {
+    } else if (is_round_off_around_zero(report, judgement)) {
       judgement.notes.push_back(fmt::format("the loss of step {} is zero but for round-off", step));
     } else if (report.threshold_used > 10) {
       judgement.warnings.push_back(

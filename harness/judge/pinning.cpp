@@ -128,6 +128,12 @@ Sighting pin_what_differs(Inquiry& inquiry, const Pins& likely) {
     first.judgement.warnings.emplace_back(
         "this control fails only because its weights, rows or random draws are not the reference's; with those pinned "
         "it passes");
+  } else if (pinned.judgement.verdict == Verdict::mismatch) {
+    const Divergence& own = *pinned.judgement.first_divergence;
+    first.judgement.warnings.push_back(
+        fmt::format("this control fails as expected only because its weights, rows or random draws are not the "
+                    "reference's; with those pinned, `{}` first differs at step {}",
+                    own.metric, own.step));
   }
   return first;
 }

@@ -58,6 +58,11 @@ double Scatter::typical(std::int64_t step) const {
   return own == distances_.end() ? median : std::clamp(own->second, median, most_above_median * median);
 }
 
+double Scatter::at(std::int64_t step) const {
+  const auto own = distances_.find(step);
+  return own == distances_.end() ? 0 : own->second;
+}
+
 double Scatter::largest(std::int64_t step) const {
   const auto found = near(step);
   return found.empty() ? 0 : found.back();

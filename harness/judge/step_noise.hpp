@@ -18,6 +18,9 @@ class Scatter {
   /// The typical distance near this step, or the step's own if that is larger.
   [[nodiscard]] double typical(std::int64_t step) const;
 
+  /// The step's own, however large.
+  [[nodiscard]] double at(std::int64_t step) const;
+
   /// The largest near this step. A single number can move very little by chance, where a tensor cannot.
   [[nodiscard]] double largest(std::int64_t step) const;
 

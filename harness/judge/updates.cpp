@@ -77,8 +77,11 @@ double UpdateJudge::drift(const std::string& name, const Tensor& change, std::in
   // An optimizer remembers earlier steps, so the noise of either twin counts.
   double most = 0;
   for (const StepNoise* twin : {evidence_.lock_step->same_forward, evidence_.lock_step->other_forward}) {
-    if (twin != nullptr)
-      most = std::max(most, few ? twin->of(name).update.largest(step) : twin->of(name).update.typical(step));
+    if (twin == nullptr) continue;
+    const Scatter& update = twin->of(name).update;
+    most = std::max(most, few ? update.largest(step) : update.typical(step));
+    // A gradient may be all round-off at one step only, as a key's bias is until weight decay has a hold on it.
+    if (adaptive_ && is_low(judgement_.precision)) most = std::max(most, update.at(step));
   }
   return most;
 }

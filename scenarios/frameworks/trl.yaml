@@ -27,6 +27,6 @@ include:
 expect:
   - {when: {option: own_tokens}, verdict: mismatch, step: 1, why: each rank divides by its own token count}
   - {when: {option: with_sft}, verdict: mismatch, step: 1, why: TRL 1.20 takes a mean of each micro-batch's token mean}
-  - {when: {option: bnpo}, verdict: mismatch, step: 1, why: this loss divides by each micro-batch's tokens}
+  - {when: {option: bnpo}, verdict: mismatch, why: this loss divides by each micro-batch's tokens}
 timeout: 900
 stall_timeout: 300

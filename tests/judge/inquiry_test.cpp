@@ -142,6 +142,27 @@ TEST_F(Looks, AStoredControlKeepsItsVerdict) {
   EXPECT_THAT(cell.warnings, Contains(HasSubstr("with those pinned it passes")));
 }
 
+TEST_F(Looks, AControlThatOnlyOtherRowsFulfilSaysWhereItReallyFails) {
+  disturb_all(3);
+  later[Kind::pinned] = candidate;
+  draw(1, {"x", "y"});
+  criteria.expectation = {.verdicts = {Verdict::mismatch}, .step = 1};
+  const CellReport cell = decided();
+  EXPECT_TRUE(cell.as_expected);
+  EXPECT_THAT(cell.warnings, Contains(HasSubstr("with those pinned, `gradients` first differs at step 3")));
+}
+
+TEST_F(Looks, AFirstLossOfZeroIsRoundOffThoughALaterStepIsWrong) {
+  reference.trace.ranks[0].scalars["loss"][1] = nudged.trace.ranks[0].scalars["loss"][1] = 2e-8;
+  losses()[1] = -4e-9;
+  losses()[2] *= 1.3;
+  scale_gradients(1.3, 2, 4);
+  const CellReport cell = decided();
+  EXPECT_EQ(cell.verdict, Verdict::mismatch);
+  EXPECT_THAT(cell.notes, Contains(HasSubstr("step 1 is zero but for round-off")));
+  EXPECT_THAT(cell.warnings, ::testing::IsEmpty());
+}
+
 TEST_F(Looks, AStepOfOneMicroBatchIsNamedAsSuch) {
   criteria.params["accumulation"] = 2;
   draw(1, {"a1"});

@@ -40,6 +40,28 @@ grid: {bug: [none, all, one]})");
               HasSubstr("only the gradient of `7.weight`"));
 }
 
+TEST(LockStep, AnUpdateThatIsRoundOffAtOneStepOnlyRaisesNoAlarm) {
+  const Sandbox sandbox;
+  // The keys' bias starts at zero and has no true gradient. The factor only makes the forward pass round otherwise.
+  sandbox.write("train.py", R"(import sys, torch
+torch.manual_seed(0)
+model = torch.nn.MultiheadAttention(96, 2, batch_first=True)
+optimizer = torch.optim.Adagrad(model.parameters(), lr=0.01, weight_decay=0.1)
+for rows in torch.randn(4, 6, 5, 96):
+    x = rows * (1 + 5e-4 * int(sys.argv[1]))
+    with torch.autocast("cpu"):
+        (model(x, x, x)[0] - rows).square().mean().backward()
+    optimizer.step()
+    optimizer.zero_grad())");
+  const Gated gated(sandbox, sandbox.write("gate.yaml", R"(subject: {command: "python train.py {rounds}"}
+grid: {rounds: [1]}
+reference: {params: {rounds: 0}}
+thresholds: {samples: "off"}
+lock_step: "on")"));
+  EXPECT_EQ(gated.cells.at(0).at("verdict"), "pass") << gated.finished.output;
+  EXPECT_TRUE(gated.cells.at(0).at("confirmation").is_null()) << gated.finished.output;
+}
+
 TEST(LockStep, WeightsThatDoNotFitLeadToALookInFullPrecision) {
   const Gated gated = gate_small_bugs(
       R"(params: {global_batch: 18, accumulation: 3, model: two_classes, precision: bf16, steps: 3}
