@@ -23,6 +23,17 @@ void note_steps_left_out(const Evidence& evidence, const Criteria& criteria, std
     left_out.emplace_back("the end of an epoch, which was not reached");
 }
 
+/// Pinned rows hide this. It is no mismatch, as a script may limit an epoch to so many micro-batches on purpose.
+void warn_of_cut_epoch(const Evidence& evidence, Judgement& judgement) {
+  const Trace& candidate = evidence.candidate->trace;
+  const Json cut = candidate.fact("epoch_cut");
+  if (!cut.is_object() || !candidate.starts.empty() || evidence.reference().trace.fact("epoch_cut").is_object()) return;
+  judgement.warnings.push_back(
+      fmt::format("the candidate starts its loader again after {} of {} batches, and the reference does not, so its "
+                  "epochs leave rows out. Look at how the loop counts the batches of an epoch",
+                  cut.value("read", 0), cut.value("batches", 0)));
+}
+
 void note_pins(const Evidence& evidence, Judgement& judgement) {
   auto& left_out = judgement.coverage.left_out;
   if (evidence.pinned(Pin::weights)) left_out.emplace_back("how the weights are initialised");
@@ -59,6 +70,7 @@ void describe_coverage(const Evidence& evidence, const Criteria& criteria, Judge
     if (criteria.is_off(name)) coverage.left_out.push_back(fmt::format("`{}`, which is off", name));
   }
   note_steps_left_out(evidence, criteria, coverage.left_out);
+  warn_of_cut_epoch(evidence, judgement);
   note_pins(evidence, judgement);
 }
 

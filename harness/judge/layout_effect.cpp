@@ -54,7 +54,10 @@ class LayoutCheck {
       if (asks_for(axis) && holds_all(evidence_, "parameters")) ignored(axis, "every rank holds all of the parameters");
     }
     if (!asks_for("zero", 0) || criteria_.data_parallel < 2) return;
-    if (size("zero") == 3 && holds_all(evidence_, "parameters"))
+    // The built-in trainer gives its peak, which is that of the stage that it resumes into if that is lower.
+    const Json resumed = criteria_.params.value("resume_zero", Json());
+    if (resumed == 0) return;
+    if (size("zero") == 3 && resumed != 1 && resumed != 2 && holds_all(evidence_, "parameters"))
       return ignored("zero", "every rank holds all of the parameters");
     if (holds_all(evidence_, "optimizer")) return ignored("zero", "every rank holds all of the optimizer's state");
     if (size("zero") < 3 && !least_share_held(evidence_, "optimizer")) {

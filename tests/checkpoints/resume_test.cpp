@@ -67,6 +67,14 @@ grid: {world_size: [1]})");
               HasSubstr("wrote no checkpoint"));
 }
 
+TEST(Resume, IntoALowerZeroStageIsNoIgnoredLayout) {
+  const Sandbox sandbox;
+  const Gated gated(sandbox, sandbox.write("gate.yaml", R"(subject: builtin
+params: {world_size: 2, zero: 3, steps: 4, resume_at: 2}
+grid: {resume_zero: [0, 2]})"));
+  EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
+}
+
 TEST(Resume, WhatWouldTestNothingIsRefused) {
   const Sandbox sandbox;
   sandbox.write("train.py", "");

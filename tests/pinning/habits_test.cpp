@@ -6,12 +6,15 @@ TEST(Pinning, ShuffledRowsPassAndBugsInTheDataStayMismatches) {
   const Habit shared{"shuffled", "no_sampler"};
   const Habit repeated{"shuffled", "no_set_epoch"};
   const Habit oversized{"shuffled", "batch_not_divided"};
-  const Habits gate("rows", {{"shuffled"}, {"shuffled", "undivided"}, shared, repeated, oversized});
+  const Habit cut{"shuffled", "last_batch_dropped"};
+  const Habits gate("rows", {{"shuffled"}, {"shuffled", "undivided"}, shared, repeated, oversized, cut});
   gate.expect_pass("shuffled");
   gate.expect_doubled_gradients("shuffled");
   gate.expect(shared, "mismatch", "same rows");
   gate.expect(repeated, "mismatch", "learns the epoch");
   gate.expect(oversized, "mismatch", "32");
+  EXPECT_THAT(dump_json(gate.cell(cut).at("warnings")), ::testing::HasSubstr("again after 5 of 6 batches"));
+  EXPECT_THAT(dump_json(gate.cell({"shuffled"})), ::testing::Not(::testing::HasSubstr("loader again")));
 }
 
 TEST(Pinning, AnUpdateByHandIsAStepAndReplicasMustStartAlike) {

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from itertools import count
+from itertools import count, islice
 
 import torch
 import torch.distributed as dist
@@ -39,7 +39,7 @@ def epochs(dataset=DATA, kind=DataLoader, **options):
     for epoch in count():
         if sampler is not None and not has("no_set_epoch"):
             sampler.set_epoch(epoch)
-        yield from loader
+        yield from islice(loader, len(loader) - 1) if has("last_batch_dropped") else loader
 
 
 def scaled(loss):

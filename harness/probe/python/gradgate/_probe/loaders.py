@@ -161,7 +161,13 @@ class Epochs(Listener):
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         if self._feeding is not None and self._feeding not in self._trained_on:
+            self._note_cut_epoch(self._feeding)
             self._trained_on.append(self._feeding)
+
+    def _note_cut_epoch(self, new: Source) -> None:
+        old = next((source for source in reversed(self._trained_on) if source.dataset is new.dataset), None)
+        if old is not None and not old.is_exhausted and old.fetched < (old.batches or 0):
+            trace.fact("epoch_cut", trace.known("epoch_cut") or {"read": old.fetched, "batches": old.batches})
 
     def after_step(self, step: int) -> None:
         if self._trained_on and not trace.known("epoch_ended"):
