@@ -51,7 +51,8 @@ bool is_in_doubt(Inquiry& inquiry, const Sighting& seen) {
 bool is_due(Inquiry& inquiry, const Sighting& seen) {
   const Criteria& criteria = inquiry.criteria();
   const Judgement& judgement = seen.judgement;
-  if (criteria.lock_step == LockStepChoice::off || !criteria.split || criteria.is_off(metric::gradients)) return false;
+  if (criteria.lock_step == LockStepChoice::off || criteria.is_off(metric::gradients)) return false;
+  if (!criteria.split) return is_blind(judgement);  // A repeat of the reference need only be judged at all.
   if (is_blind(judgement) || is_in_doubt(inquiry, seen)) return true;
   if (judgement.verdict != Verdict::pass) return false;
   const bool calibrated = criteria.threshold(metric::gradients).kind == Threshold::Kind::automatic;

@@ -40,6 +40,16 @@ grid: {bug: [none, all, one]})");
               HasSubstr("only the gradient of `7.weight`"));
 }
 
+TEST(LockStep, JudgesARepeatOfTheReferenceThatRoundOffBlinds) {
+  const Sandbox sandbox;
+  sandbox.write("train.py", read_file(source_path("benchmarks/peers/four_models.py")));
+  const Gated gated(sandbox, sandbox.write("gate.yaml", R"(subject:
+  command: python train.py conv --seed 1 --steps 10 --micro-batch {micro_batch} --accumulation {accumulation}
+params: {global_batch: 16}
+grid: {accumulation: [1, 2]})"));
+  EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
+}
+
 TEST(LockStep, AnUpdateThatIsRoundOffAtOneStepOnlyRaisesNoAlarm) {
   const Sandbox sandbox;
   // The keys' bias starts at zero and has no true gradient. The factor only makes the forward pass round otherwise.
