@@ -37,8 +37,11 @@ void run(int argc, char** argv) {
                sharp.seconds / measured.seconds);
   };
   print("with lock-step", sharp);
-  if (argc > 1) print(argv[1], median_of_three(sandbox, {argv[1], "run", "bf16.yaml", "--out", "other"}));
   // Without lock-step, half of the first convolution's gradient would pass, which is `inconclusive`.
+  if (argc > 1) {
+    print(argv[1],
+          median_of_three(sandbox, {argv[1], "run", "bf16.yaml", "--out", "other", "--threshold", "gradients=0.4"}));
+  }
   print(
       "with `--lock-step off` and a fixed threshold",
       median_of_three(sandbox, {"gradgate", "run", "bf16.yaml", "--lock-step", "off", "--threshold", "gradients=0.4"}));
