@@ -54,8 +54,7 @@ std::vector<double> Scatter::near(std::int64_t step) const {
 
 double Scatter::typical(std::int64_t step) const {
   const double median = median_of(near(step));
-  const auto own = distances_.find(step);
-  return own == distances_.end() ? median : std::clamp(own->second, median, most_above_median * median);
+  return std::clamp(at(step), median, most_above_median * median);
 }
 
 double Scatter::at(std::int64_t step) const {
