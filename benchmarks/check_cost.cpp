@@ -28,36 +28,22 @@ for number, tokens in enumerate(DataLoader(rows, args.batch, sampler=Distributed
         optimizer.zero_grad()
 )";
 
-struct Side {
-  std::string name;
-  std::vector<std::string> command;
-  std::vector<double> seconds;
-  std::vector<double> cpu_seconds;
-};
-
 void compare(const gradgate::testing::Sandbox& sandbox, const std::string& script, const std::string& earlier,
              int rounds) {
   const auto check = [&](const std::string& program, const std::string& out) {
     return std::vector<std::string>{program,         "check",   "--out",         out, "--", "python", script, "--batch",
                                     "{micro_batch}", "--accum", "{accumulation}"};
   };
-  std::vector<Side> sides{{.name = "`check`", .command = check("gradgate", "now")},
-                          {.name = "a bare run on two ranks",
-                           .command = {"torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2",
-                                       script, "--batch", "8", "--accum", "1"}}};
+  std::vector<bench::Contender> sides{{.name = "`check`", .command = check("gradgate", "now")},
+                                      {.name = "a bare run on two ranks",
+                                       .command = {"torchrun", "--standalone", "--local-addr", "127.0.0.1",
+                                                   "--nproc-per-node", "2", script, "--batch", "8", "--accum", "1"}}};
   if (!earlier.empty())
     sides.push_back({.name = "the earlier release's", .command = check(fs::absolute(earlier) / "gradgate", "earlier")});
-  // The sides take turns, so that a slow spell of the machine meets them all.
-  for (int round = 0; round < rounds; ++round) {
-    for (Side& side : sides) {
-      const auto measured = bench::measure(sandbox, side.command, {{"GLOO_SOCKET_IFNAME", "lo"}});
-      side.seconds.push_back(measured.seconds);
-      side.cpu_seconds.push_back(measured.cpu_seconds);
-    }
-  }
+  bench::take_turns(sandbox, sides, rounds);
   fmt::print("| {} | wall seconds | CPU seconds | `check` takes, in wall time | in CPU |\n|---|---|---|---|---|\n",
              script);
-  for (const Side& side : sides) {
+  for (const auto& side : sides) {
     fmt::print("| {} | {:.1f} | {:.1f} | {:.2f} × | {:.2f} × |\n", side.name, bench::median(side.seconds),
                bench::median(side.cpu_seconds), bench::median(sides[0].seconds) / bench::median(side.seconds),
                bench::median(sides[0].cpu_seconds) / bench::median(side.cpu_seconds));

@@ -51,4 +51,23 @@ inline double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+/// One of several commands that are compared.
+struct Contender {
+  std::string name;
+  std::vector<std::string> command;
+  std::vector<double> seconds;
+  std::vector<double> cpu_seconds;
+};
+
+/// They take turns, so that a slow spell of the machine meets them all.
+inline void take_turns(const testing::Sandbox& sandbox, std::vector<Contender>& contenders, int rounds) {
+  for (int round = 0; round < rounds; ++round) {
+    for (Contender& each : contenders) {
+      const auto measured = measure(sandbox, each.command, {{"GLOO_SOCKET_IFNAME", "lo"}});
+      each.seconds.push_back(measured.seconds);
+      each.cpu_seconds.push_back(measured.cpu_seconds);
+    }
+  }
+}
+
 }  // namespace gradgate::bench

@@ -35,39 +35,25 @@ params: {global_batch: 48, habits: seeded}
 grid: {world_size: [1, 2], accumulation: [1, 2, 3, 4, 6, 8]}
 )";
 
-struct Side {
-  std::string name;
-  std::vector<std::string> command;
-  std::vector<double> seconds;
-  std::vector<double> cpu_seconds;
-};
-
 }  // namespace
 
 int main(int argc, char** argv) {
   const gradgate::testing::Sandbox sandbox;
   sandbox.write("train.py", training);
   sandbox.write("gate.yaml", scenario);
-  std::vector<Side> sides{{.name = "seeded, with no pins", .command = {"gradgate", "run", "gate.yaml"}},
-                          {.name = "unseeded, shuffled, with dropout",
-                           .command = {"gradgate", "run", "gate.yaml", "--set", "habits=careless"}}};
+  std::vector<bench::Contender> sides{{.name = "seeded, with no pins", .command = {"gradgate", "run", "gate.yaml"}},
+                                      {.name = "unseeded, shuffled, with dropout",
+                                       .command = {"gradgate", "run", "gate.yaml", "--set", "habits=careless"}}};
   if (argc > 1) {
     sides.push_back({.name = "seeded, by the earlier release",
                      .command = {fs::absolute(argv[1]) / "gradgate", "run", "gate.yaml", "--out", "earlier"}});
   }
-  // The sides take turns, so that a slow spell of the machine meets them all.
-  for (int round = 0; round < (argc > 2 ? std::stoi(argv[2]) : 3); ++round) {
-    for (Side& side : sides) {
-      const auto measured = bench::measure(sandbox, side.command);
-      side.seconds.push_back(measured.seconds);
-      side.cpu_seconds.push_back(measured.cpu_seconds);
-    }
-  }
+  bench::take_turns(sandbox, sides, argc > 2 ? std::stoi(argv[2]) : 3);
 
   fmt::print("| 12 cells | wall seconds | CPU seconds |\n|---|---|---|\n");
-  for (const Side& side : sides)
+  for (const auto& side : sides)
     fmt::print("| {} | {:.1f} | {:.1f} |\n", side.name, bench::median(side.seconds), bench::median(side.cpu_seconds));
-  const auto print_ratio = [](const char* name, const Side& over, const Side& under) {
+  const auto print_ratio = [](const char* name, const auto& over, const auto& under) {
     fmt::print("| {} | {:.2f} | {:.2f} |\n", name, bench::median(over.seconds) / bench::median(under.seconds),
                bench::median(over.cpu_seconds) / bench::median(under.cpu_seconds));
   };

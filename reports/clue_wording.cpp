@@ -289,6 +289,9 @@ std::string_view wording_of(Clue clue) {
     case Clue::module_part_input:
       return "the forward pass of step {step} first differs in {module}: what it gives `{part}` at {line} is off by "
              "{off}";
+    case Clue::module_part_argument:
+      return "the forward pass of step {step} first differs in {module}: the argument `{argument}` that it gives "
+             "`{part}` at {line} is off by {off}";
     case Clue::module_input_gradient:
       return "the forward pass of step {step} agrees, and the backward pass first differs in {module}, called at "
              "{line}: the gradient that it passes back is off by {off}";
@@ -533,7 +536,7 @@ std::string_view wording_of(Clue clue) {
     case Clue::check_arguments:
       return ". The script refused its arguments: compare the command with its own help";
     case Clue::check_environment:
-      return ". Install that module, or activate the environment that has it, before you run the gate";
+      return ". Install what it imports, or activate the environment that has it, before you run the gate";
     case Clue::check_files:
       return ". A relative path starts at `subject.cwd`, or else at the scenario's folder; `subject.setup` can make "
              "the data first";

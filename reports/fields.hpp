@@ -147,9 +147,9 @@ inline constexpr auto of<ModuleReport> = std::tuple{
 
 template <>
 inline constexpr auto of<Location> = std::tuple{
-    Field{"seen", &Location::seen},       Field{"module", &Location::module}, Field{"part", &Location::part},
-    Field{"line", &Location::line},       Field{"error", &Location::error},   Field{"allowed", &Location::allowed},
-    Field{"modules", &Location::modules},
+    Field{"seen", &Location::seen},         Field{"module", &Location::module},   Field{"part", &Location::part},
+    Field{"argument", &Location::argument}, Field{"line", &Location::line},       Field{"error", &Location::error},
+    Field{"allowed", &Location::allowed},   Field{"modules", &Location::modules},
 };
 
 template <>

@@ -192,9 +192,10 @@ std::string_view wording_of(Topic topic) {
       return "the runs differ, but {0} (at `{1}`) depends on how the batch is split and cannot be pinned, so that "
              "proves nothing. Gate the training without it";
     case Topic::guessed_split:
-      return "the runs differ, but the gate had to guess which rank holds which part of `{0}`, as no rank starts from "
-             "the reference's values. Say how it is split under `subject.shards`, or how it is "
-             "paired under `subject.convert`";
+      return "the runs differ, but the gate had to guess which of the reference's weights `{0}` is, or which part of "
+             "one, "
+             "as its first values do not tell. Say how it is split under `subject.shards`, or how it is paired under "
+             "`subject.convert`";
     case Topic::pin_trouble:
       return "the runs differ, but the gate could not make them alike first, so that proves nothing: {0}{1:? (at "
              "`|`)}. Name the function that makes a batch under `subject.batches`, or seed the script so that every "

@@ -2,6 +2,13 @@
 # Creates and updates the conda-forge environments under .dev. Part of ./dev.
 : "${root:?}"
 
+say() { echo "dev: $*" >&2; }
+
+fail() {
+  say "$@"
+  exit 2
+}
+
 digest() { sha256sum | cut -c1-16; }
 
 # The packages that an environment file lists, one a line.

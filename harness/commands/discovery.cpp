@@ -26,7 +26,7 @@ constexpr int trial_accumulation = 4;
 constexpr int trial_batch = 8;
 
 constexpr double slow_run_seconds = 30;
-constexpr double usual_runs = 13;  // For four cells that need pins.
+constexpr double usual_runs = 12;  // For four cells that need pins.
 
 /// What the first step of a run was made of.
 struct StepShape {
@@ -91,12 +91,14 @@ class Trials {
       return std::ranges::any_of(std::array{"world_size=", "accumulation=", "global_batch=", "steps="},
                                  [&](const char* name) { return word.starts_with(name); });
     };
+    has_one_rank_ = std::ranges::count(options_.set, "world_size=1") > 0;
     std::erase_if(options_.set, sets_layout);
     std::erase_if(options_.grid, sets_layout);
   }
 
   Discovery learn() {
     const bool takes_batch = uses("micro_batch") || uses("global_batch");
+    if (has_one_rank_ && !takes_batch && options_.question() != Question::split) return {};
     // One rank goes first: if that fails, so will the reference.
     Run alone = takes_batch ? Run{} : run_on_one_rank();
     if (alone.outcome.kind != Outcome::Kind::finished) return {habits_, device_};
@@ -267,6 +269,7 @@ class Trials {
   Habits habits_;
   Device device_ = Device::automatic;
   bool has_suggested_ = false;
+  bool has_one_rank_ = false;
 };
 
 }  // namespace

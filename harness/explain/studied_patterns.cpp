@@ -76,7 +76,8 @@ Diagnosis located(const Symptoms& symptoms, const CauseReport& cause) {
                              Clue::module_part_gradient, Clue::module_weight_gradient};
   static_assert(clues.size() == location_names.size());
   const Location& location = *cause.location;
-  const Clue clue = clues.at(static_cast<std::size_t>(location.seen));
+  const Clue clue =
+      location.argument.empty() ? clues.at(static_cast<std::size_t>(location.seen)) : Clue::module_part_argument;
   Diagnosis diagnosis = symptoms.diagnose(Pattern::module, {clue});
   diagnosis.subject = location.module;
   if (location.seen == Location::Seen::weight_gradient) {
@@ -87,6 +88,7 @@ Diagnosis located(const Symptoms& symptoms, const CauseReport& cause) {
   }
   diagnosis.words.insert({{"module", module_text(location)},
                           {"part", location.part},
+                          {"argument", location.argument},
                           {"line", location.line},
                           {"off", percent_text(location.error)}});
   if (location.is_forward()) diagnosis.clues.push_back(Clue::look_at_other_rows);

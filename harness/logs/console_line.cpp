@@ -73,6 +73,12 @@ bool is_warning(std::string_view rest) {
   return rest.starts_with(": ") && end != std::string_view::npos && rest.substr(0, end).ends_with("Warning");
 }
 
+/// Whether this is the start of a warning or an error of PyTorch's native code, as in `[W1231 10:54:07`.
+bool opens_native_warning(std::string_view word, std::string_view gap) {
+  return gap.ends_with('[') && word.size() == 5 && (word[0] == 'W' || word[0] == 'E') &&
+         std::ranges::all_of(word.substr(1), is_digit);
+}
+
 /// Where the number ends, whose first word is `word` and ends at `at`.
 std::size_t end_of_number(std::string_view line, std::string_view word, std::size_t at) {
   // Two ranks' lines may run together, as in `loss 1.5step 2`.
@@ -150,6 +156,7 @@ void find_labelled(std::string_view line, std::vector<Labelled>& found) {
     const auto gap = line.substr(last_end, start - last_end);
 
     if (!starts_like_number(word)) {
+      if (opens_native_warning(word, gap) && contains(line, ".cpp:")) return;
       const auto rest = line.substr(at);
       if (is_filler(word, gap, rest)) continue;
       const std::size_t bars = norm_bars(word, gap, rest);

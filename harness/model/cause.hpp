@@ -60,7 +60,8 @@ struct Location {
   Seen seen = Seen::output;
   std::string module;  ///< Empty for the script, outside any module.
   std::string part;
-  std::string line;  ///< Of the call of the part, or else of the module.
+  std::string argument;  ///< Of the part, if it has a name.
+  std::string line;      ///< Of the call of the part, or else of the module.
   double error = 0;
   double allowed = 0;
   std::vector<ModuleReport> modules;  ///< In the order they are called.

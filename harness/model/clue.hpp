@@ -105,6 +105,7 @@
   EACH(micro_batches_uneven) \
   EACH(module_output) \
   EACH(module_part_input) \
+  EACH(module_part_argument) \
   EACH(module_input_gradient) \
   EACH(module_part_gradient) \
   EACH(module_weight_gradient) \

@@ -162,6 +162,7 @@ struct Facts {
   bool no_sync = false;
   std::vector<Site> compiled;  ///< The functions that torch.compile took.
   Names guessed_places;
+  Names guessed_constants;
   std::map<std::string, std::string> ties;  ///< For each further name of a weight, its first.
 
   std::vector<std::string> dropout;

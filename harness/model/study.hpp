@@ -48,6 +48,7 @@ struct Activation {
   std::int64_t order = 0;  ///< In the forward pass. A gradient has that of its tensor.
   std::string caller;      ///< The module that made the call; empty for the script.
   std::string line;        ///< Of the call.
+  std::string argument;    ///< The name of an input, if it has one.
   std::vector<std::string> rows;
   std::vector<RowSketch> values;  ///< One for each of `rows`.
 };

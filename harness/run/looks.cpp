@@ -178,7 +178,7 @@ CellReport examine_runnable(const Scenario& scenario, const Cell& cell, Training
 CellReport take_looks(const std::string& id, const Criteria& criteria, Reference& reference,
                       const MakeCandidate& make_candidate, const Debugger& debugger) {
   LookRuns runs(id, reference, make_candidate, debugger);
-  Inquiry inquiry(criteria, std::ref(runs));
+  Inquiry inquiry(criteria, std::ref(runs), [&](const Evidence& evidence) { return reference.calibrate(evidence); });
   const JudgedLook decisive = decide(inquiry);
   CellReport report = report_cell(decisive, criteria);
   for (const auto& [evidence, judgement] : inquiry.looks()) {

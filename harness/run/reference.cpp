@@ -115,38 +115,38 @@ void Reference::run_first(Variant& variant) {
   });
 }
 
-void Reference::prepare(Variant& variant) {
-  run_first(variant);
-  std::call_once(variant.calibrated_once, [&] {
-    const Run& first = variant.runs.front();
-    if (stored() || variant.useless || variant.steering.lock_step || !first.trace.has_gradients()) return;
-    if (variant.steering.last_step > 0) return;  // Such a run only measures.
-    variant.calibration =
-        calibrate_in(variant, first.trace.precision().value_or(precision_.value_or(Precision::fp32)), "/nudged");
-  });
-}
-
 std::optional<Calibration> Reference::calibrate_in(const Variant& variant, Precision precision,
                                                    const std::string& label) {
   Steering nudged = variant.steering;
   nudged.nudge = {round_off(precision), 0};
   nudged.shake = nudged.nudge.size;
-  return calibrate(variant.runs.front(), run(variant.label + label, nudged));
+  return gradgate::calibrate(variant.runs.front(), run(variant.label + label, nudged));
 }
 
-/// A candidate in a coarser type is allowed what that type's round-off does to the reference. Its own scatter is no
-/// guide, since a sum that is wrongly kept in 16 bits would widen it.
-const Calibration* Reference::calibration_for(Variant& variant, const Run& candidate) {
-  if (!variant.calibration) return nullptr;
-  const auto own = variant.runs.front().trace.precision();
-  const auto other = candidate.trace.precision();
-  if (!own || !other || other <= own) return &*variant.calibration;
-  Coarser& coarser = variant.coarser.at(static_cast<std::size_t>(*other));
-  std::call_once(coarser.once, [&] {
-    coarser.calibration = calibrate_in(variant, *other, fmt::format("/nudged-as-{}", name_of(*other)));
-    if (coarser.calibration) coarser.calibration->unrepeatable = variant.calibration->unrepeatable;
+const Calibration* Reference::calibrate(const Evidence& evidence) {
+  Steering steering = evidence.look.steering;
+  if (is_absent_ || stored() || steering.last_step > 0) return nullptr;
+  steering.lock_step = false;  // The numbers that a script logs keep the thresholds of the free run.
+  Variant& free = variant(steering);
+  run_first(free);
+  const Trace& trace = free.runs.front().trace;
+  if (free.useless || !trace.has_gradients()) return nullptr;
+  const auto own = trace.precision();
+  std::call_once(free.own.once, [&] {
+    free.own.calibration = calibrate_in(free, own.value_or(precision_.value_or(Precision::fp32)), "/nudged");
   });
-  return coarser.calibration ? &*coarser.calibration : &*variant.calibration;
+  if (!free.own.calibration) return nullptr;
+
+  // A candidate in a coarser type is allowed what that type's round-off does to the reference. Its own scatter is no
+  // guide, since a sum that is wrongly kept in 16 bits would widen it.
+  const auto other = evidence.candidate->trace.precision();
+  if (!own || !other || other <= own) return &*free.own.calibration;
+  Calibrated& coarser = free.coarser.at(static_cast<std::size_t>(*other));
+  std::call_once(coarser.once, [&] {
+    coarser.calibration = calibrate_in(free, *other, fmt::format("/nudged-as-{}", name_of(*other)));
+    if (coarser.calibration) coarser.calibration->unrepeatable = free.own.calibration->unrepeatable;
+  });
+  return coarser.calibration ? &*coarser.calibration : &*free.own.calibration;
 }
 
 LockStepEvidence Reference::twins_for(Variant& variant, const Run& candidate) {
@@ -173,8 +173,7 @@ LockStepEvidence Reference::twins_for(Variant& variant, const Run& candidate) {
 Steering Reference::start(const Steering& steering) {
   if (is_absent_) return steering;
   Variant& chosen = variant(steering);
-  if (!chosen.started.exchange(true)) prepare(chosen);
-  if (steering.needs_recording()) run_first(chosen);
+  if (!chosen.started.exchange(true) || steering.needs_recording()) run_first(chosen);
   Steering replaying = steering;
   replaying.replay = chosen.steering.replay;
   replaying.chosen.alone = false;
@@ -186,16 +185,9 @@ bool Reference::known_useless(const Steering& steering) { return variant(steerin
 Evidence Reference::evidence_for(const Run& candidate, const Steering& steering) {
   if (is_absent_) return {.candidate = &candidate};
   Variant& chosen = variant(steering);
-  prepare(chosen);
-  Evidence evidence{.candidate = &candidate, .calibration = calibration_for(chosen, candidate)};
-  if (steering.lock_step && steering.last_step == 0) {
-    // The numbers that a script logs keep the thresholds of the free run.
-    Steering free = steering;
-    free.lock_step = false;
-    free.nudge = {};
-    evidence.calibration = evidence_for(candidate, free).calibration;
-    evidence.lock_step = twins_for(chosen, candidate);
-  }
+  run_first(chosen);
+  Evidence evidence{.candidate = &candidate};
+  if (steering.lock_step && steering.last_step == 0) evidence.lock_step = twins_for(chosen, candidate);
   if (steering.nudge.size == 0) {
     for (const Run& each : chosen.runs) evidence.references.push_back(&each);
     return evidence;

@@ -33,8 +33,11 @@ class Reference {
   /// Whether it is already known to be of no use, so that a candidate need not run.
   [[nodiscard]] bool known_useless(const Steering& steering);
 
-  /// Waits until it is ready, and calibrated.
+  /// Waits until it has run.
   Evidence evidence_for(const Run& candidate, const Steering& steering);
+
+  /// Runs it once more, disturbed by round-off, unless another cell has had that done.
+  const Calibration* calibrate(const Evidence& evidence);
 
   /// A second run, the same in every way.
   const Run& repeated(const Steering& steering);
@@ -50,7 +53,7 @@ class Reference {
     std::optional<StepScatter> scatter;
   };
 
-  struct Coarser {
+  struct Calibrated {
     std::once_flag once;
     std::optional<Calibration> calibration;
   };
@@ -62,10 +65,10 @@ class Reference {
     Variant* recorder = nullptr;  ///< The one whose recording it takes, if it makes none of its own.
     std::atomic<bool> started = false;
     std::atomic<bool> useless = false;
-    std::once_flag run_once, calibrated_once, perturbed_once, repeated_once;
+    std::once_flag run_once, perturbed_once, repeated_once;
     std::vector<Run> runs;
-    std::optional<Calibration> calibration;
-    std::array<Coarser, precision_names.size()> coarser;
+    Calibrated own;
+    std::array<Calibrated, precision_names.size()> coarser;
     Twin same_forward, other_forward;
     Run perturbed;
     Run repeated;
@@ -73,9 +76,7 @@ class Reference {
 
   Variant& variant(Steering steering);
   void run_first(Variant& variant);
-  void prepare(Variant& variant);
   std::optional<Calibration> calibrate_in(const Variant& variant, Precision precision, const std::string& label);
-  const Calibration* calibration_for(Variant& variant, const Run& candidate);
   LockStepEvidence twins_for(Variant& variant, const Run& candidate);
 
   /// Many cells depend on each of these runs, so one that was disturbed is tried again.

@@ -20,7 +20,8 @@ Activation read_activation(const Json& record) {
       .port = {record.at("module"), record.at("call"), record.at("output"), record.at("slot"), record.at("gradient")},
       .order = record.at("order"),
       .caller = record.at("caller"),
-      .line = record.at("line")};
+      .line = record.at("line"),
+      .argument = record.value("argument", "")};
   record.at("rows").get_to(activation.rows);
   record.at("values").get_to(activation.values);
   if (activation.rows.size() != activation.values.size()) throw std::invalid_argument("each row needs its values");

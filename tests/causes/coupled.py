@@ -1,4 +1,4 @@
-"""Losses that depend on their whole micro-batch: expert balancing and in-batch negatives, healthy and with bugs."""
+"""Losses that depend on their whole micro-batch: expert balancing, negatives and advantages, healthy and with bugs."""
 
 import os
 import sys
@@ -56,6 +56,14 @@ def contrastive(x, other):
     return functional.cross_entropy(2 * queries @ gathered(keys).T, offset + own)
 
 
+def policy(x, other):
+    """The loop changes its rows, and a distribution asks for the size of its actions before it uses them."""
+    actions, rewards = other.argmax(1), other.sum(1)
+    scores = model(x + 0.1 * torch.randn_like(x))
+    chosen = torch.distributions.Categorical(logits=scores).log_prob(actions)
+    return -(chosen * (rewards - rewards.mean()) / rewards.std()).mean()
+
+
 is_mixture = case.startswith("experts")
 encoder = Mixture() if is_mixture else nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Linear(16, 8))
 model = nn.parallel.DistributedDataParallel(encoder)
@@ -65,7 +73,7 @@ rows = torch.utils.data.TensorDataset(x, x + 0.3 * noise)
 sampler = torch.utils.data.DistributedSampler(rows, shuffle="unseeded" in habits, seed=world)
 for number, batch in enumerate(torch.utils.data.DataLoader(rows, micro_batch, sampler=sampler), 1):
     with torch.autocast("cpu", enabled="bf16" in habits):
-        loss = (balanced if is_mixture else contrastive)(*batch)
+        loss = (balanced if is_mixture else policy if case == "policy" else contrastive)(*batch)
     (loss / accumulation).backward()
     if number % accumulation == 0:
         if case == "experts_and_late_bug" and number > 2 * accumulation:

@@ -23,6 +23,7 @@ TEST(Line, IsFoundBetweenProgramsWithNoWordOfRanks) {
                        {"option", "momentum=0.9", "momentum=0.8"}},
                       between_programs);
   EXPECT_EQ(cells.named("rates"), "values, certain");
+  EXPECT_THAT(cells["rates"].at("explanation"), ::testing::HasSubstr("the argument `x` that it gives `blocks.0`"));
   EXPECT_EQ(cells.named("order"), "left_out, certain");
   EXPECT_EQ(cells.named("detach"), "cut, certain");
   EXPECT_EQ(cells.named("clip"), "update, certain");

@@ -54,7 +54,7 @@ grid: {world_size: [2, 3]}
 stall_timeout: 200
 )");
   EXPECT_EQ(run({"--jobs", "4"}), 3) << output;
-  EXPECT_THAT(last_cell()["explanation"], HasSubstr("No module named 'absent'. Install that module"));
+  EXPECT_THAT(last_cell()["explanation"], HasSubstr("No module named 'absent'. Install what it imports"));
   EXPECT_LT(report()["seconds"], 200) << "the candidates ran until they stalled";
 }
 

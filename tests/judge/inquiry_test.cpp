@@ -22,9 +22,14 @@ class Looks : public Comparison {
     for (auto* run : {&reference, &healthy}) add_facts(run->trace.ranks[0].facts, facts);
     const auto calibration = calibrate(reference, nudged);
     asked.clear();
-    Inquiry inquiry(criteria, [&](const Look& look) {
+    calibrated.clear();
+    const auto runs = [&](const Look& look) {
       asked.push_back(look);
-      return Evidence{{&reference}, later.contains(look.kind) ? &later[look.kind] : &healthy, &calibration.value()};
+      return Evidence{{&reference}, later.contains(look.kind) ? &later[look.kind] : &healthy};
+    };
+    Inquiry inquiry(criteria, runs, [&](const Evidence& evidence) {
+      calibrated.push_back(evidence.look.kind);
+      return &calibration.value();
     });
     const JudgedLook decisive = decide(inquiry);
     judgement = decisive.judgement;
@@ -52,6 +57,7 @@ class Looks : public Comparison {
   gradgate::Run healthy = made_up_run(4);
   std::map<Kind, gradgate::Run> later;
   std::vector<Look> asked;
+  std::vector<Kind> calibrated;
 };
 
 TEST_F(Looks, AHealthyCellCostsOne) {
@@ -76,6 +82,25 @@ TEST_F(Looks, ADifferenceThatStaysWithOtherWeightsIsABug) {
   const CellReport cell = decided();
   EXPECT_EQ(cell.verdict, Verdict::mismatch);
   EXPECT_EQ(cell.confirmation.value().second_verdict, Verdict::mismatch);
+}
+
+TEST_F(Looks, RunsThatStartApartAreCalibratedOnlyOnceTheyArePinned) {
+  add(candidate.trace.steps[0].parameters["up.weight"], random_tensor(77, 1), 1);
+  EXPECT_EQ(decided().verdict, Verdict::pass);
+  EXPECT_THAT(calibrated, ElementsAre(Kind::pinned));
+  criteria.pin.automatic = false;
+  decided();
+  EXPECT_THAT(calibrated, Contains(Kind::as_written));
+}
+
+TEST_F(Looks, AGuessAmongEqualConstantsExplainsOnlyTheirOwnGradients) {
+  disturb(581);
+  later[Kind::candidate_repeated] = later[Kind::perturbed] = candidate;
+  criteria.pin.automatic = false;
+  candidate.trace.ranks[0].facts.guessed_constants = {"norm.weight"};
+  EXPECT_EQ(decided().verdict, Verdict::mismatch);
+  candidate.trace.ranks[0].facts.guessed_constants = {"norm.weight", "up.weight"};
+  EXPECT_EQ(decided().verdict, Verdict::inconclusive);
 }
 
 TEST_F(Looks, RoundOffExcusesNoLargeDifference) {

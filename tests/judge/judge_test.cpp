@@ -201,6 +201,17 @@ TEST_F(Comparison, AnEvaluationOnOtherRowsIsLeftOutButOneThatLosesARowIsNot) {
   EXPECT_THAT(judgement.left_out, Contains(About(Topic::other_evaluation, "eval_loss")));
 }
 
+TEST_F(Comparison, AnEvaluationThatTheGateCutIsLeftOutUnlessItsLossIsNan) {
+  reference.trace.ranks[0].scalars["eval_loss"][4] = nudged.trace.ranks[0].scalars["eval_loss"][4] = 2;
+  candidate.trace.ranks[0].scalars["eval_loss"][4] = 4;
+  EXPECT_EQ(verdict().verdict, Verdict::mismatch);
+  candidate.trace.ranks[0].facts.evaluation_cut = true;
+  EXPECT_EQ(verdict().verdict, Verdict::pass);
+  EXPECT_THAT(judgement.left_out, Contains(About(Topic::evaluation_cut)));
+  candidate.trace.ranks[0].scalars["eval_loss"][4] = NAN;
+  EXPECT_EQ(verdict().verdict, Verdict::nonfinite);
+}
+
 TEST_F(Comparison, AnUpdateByHandMayMakeUpForTheGradientsScaleHoweverWideOneTensorsThresholdIs) {
   for (auto* run : {&reference, &nudged, &candidate}) {
     run->trace.ranks[0].facts.optimizer = "adaptive";

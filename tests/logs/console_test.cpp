@@ -46,6 +46,7 @@ TEST(Console, APlaceInTheSourceIsNoResult) {
            "/site-packages/lib/evaluation/loss.py:31: UserWarning: this option is deprecated",
            "<string>:31: FutureWarning: an eval loss 0.5 is assumed",
            "[W1230 10:00:00.1 eval_loss.cpp:57] the kernel is slow",
+           "[rank0]:[W1230 10:00:00.1 socket.cpp:207] [c10d] The hostname cannot be retrieved. err=-3",
            "[WARNING|val_accuracy.py:31] no labels",
            "10:00:00 | INFO | lib.metrics:eval_loss:31 - begins",
        }) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/text.hpp"
 #include "support/sandbox.hpp"
 
 namespace gradgate::testing {
@@ -35,6 +36,18 @@ struct Gated {
     throw std::runtime_error("no cell has " + params.dump());
   }
 };
+
+/// Makes another environment with a suite's `environment.sh`, and gives the folder that this prints.
+inline std::string made_environment(const std::string& suite, const std::string& name) {
+  const auto made = Sandbox().run({source_path("tests/integration/" + suite + "/environment.sh"), name});
+  if (made.status != 0) throw std::runtime_error(made.output);
+  return split(trim(made.output), '\n').back();
+}
+
+/// The variables that put it first.
+inline std::map<std::string, std::string> environment_of(const std::string& suite, const std::string& name) {
+  return {{"PATH", made_environment(suite, name) + ":" GRADGATE_BINARY_DIR "/bin:" + environment_variable("PATH")}};
+}
 
 /// Runs one of scenarios/frameworks: its healthy cells must pass on `tensors` gradients, and its control be caught.
 inline Gated gate_framework(const std::string& name, int healthy, int tensors, int controls = 1,

@@ -58,6 +58,13 @@ grid: {{number: [{}]}}
   Sandbox box;
 };
 
+TEST_F(WarmImports, ALibraryThatCopiesTheWholeEnvironmentIsStillImportedAhead) {
+  library("copier", "import os\nALL = dict(os.environ), {**os.environ}, os.environ.copy()\n");
+  box.write("train.py", "import copier\nprint('step 1 loss 1.5')\n");
+  ASSERT_EQ(gate("command: 'python train.py {number}'", "1, 2").finished.status, 0);
+  EXPECT_EQ(imports_of("copier"), 1U);
+}
+
 struct Habit {
   const char* name;
   const char* lines;  ///< They set `found`, and differ between the reference and the candidate by `on`.

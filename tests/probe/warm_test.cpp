@@ -85,4 +85,36 @@ TEST(WarmStart, ALibraryThatReadsTheRankWhenImportedIsImportedByEachRank) {
   EXPECT_THAT(seen, ::testing::HasSubstr("\n1 /"));
 }
 
+TEST(WarmStart, ASpawnedChildIsWarmAndEndsAsAColdOne) {
+  const Sandbox sandbox;
+  sandbox.write("train.py", R"(import csv, multiprocessing, os, sys
+
+def work(queue, status):
+    queue.put(("gradgate._warm.copy" in sys.modules, __name__, sys.argv, sys.path, os.getcwd()))
+    sys.exit(status)
+
+if __name__ == "__main__":
+    context = multiprocessing.get_context("spawn")
+    queue = context.Queue()
+    os.chdir("elsewhere")
+    child = context.Process(target=work, args=(queue, 7))
+    child.start()
+    warm, *seen = queue.get()
+    child.join()
+    open("warm", "w").write(str(warm))
+    open("seen", "w").write(repr((seen, child.exitcode)))
+    print("step 1 loss 1.5")
+)");
+  sandbox.write("elsewhere/seen", "");
+  const auto scenario = sandbox.write(
+      "s.yaml", "subject: {command: python train.py, probe: false, writable: .}\ngrid: {world_size: [1]}\n");
+  ASSERT_EQ(Gated(sandbox, scenario, {"--cold"}).finished.status, 0);
+  const auto cold = sandbox.read("elsewhere/seen");
+  EXPECT_THAT(cold, ::testing::EndsWith(", 7)"));
+  EXPECT_EQ(sandbox.read("elsewhere/warm"), "False");
+  ASSERT_EQ(Gated(sandbox, scenario).finished.status, 0);
+  EXPECT_EQ(sandbox.read("elsewhere/seen"), cold);
+  EXPECT_EQ(sandbox.read("elsewhere/warm"), "True");
+}
+
 }  // namespace gradgate::testing

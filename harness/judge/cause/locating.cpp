@@ -238,6 +238,7 @@ Location location_at(const Sweep& sweep, const PortPair& edge) {
   return {.seen = at.port.gradient ? (leaves ? input_gradient : part_gradient) : (leaves ? output : part_input),
           .module = leaves ? at.port.module : at.caller,
           .part = leaves ? "" : at.port.module,
+          .argument = leaves ? "" : at.argument,
           .line = at.line,
           .error = edge.error,
           .allowed = sweep.allowed()};

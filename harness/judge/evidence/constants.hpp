@@ -164,6 +164,7 @@ inline constexpr double least_backward_cause = 1.0 / 30;  ///< Of the gradients'
 inline constexpr double least_forward_cause = 1e-3;
 inline constexpr double output_roundings = 3;  ///< In 16 bits an output hardly shows the signs that flip in a gradient.
 inline constexpr double replay_error = 1e-2;   ///< Of the gradients' error.
+inline constexpr double most_copies_move = 2;  ///< In one row's share: a gradient through an unbiased variance.
 inline constexpr double largest_side_loss = 30;  ///< In the differences that it makes.
 inline constexpr double mark_roundings = 200;    ///< In fp32: what the sums before an operator leave in its result.
 inline constexpr int most_widenings = 3;

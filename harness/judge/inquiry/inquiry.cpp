@@ -53,13 +53,23 @@ JudgedLook Inquiry::take(Look look) {
   Evidence evidence = runs_(look);
   evidence.look = look;
   JudgedLook& seen = looks_.emplace_back(std::move(evidence));
-  if (!Look::only_measures(look.kind)) {
-    if (look.kind != Look::Kind::reference_repeated) add_other_looks(seen.evidence);
-    seen.judgement = judge(seen.evidence, criteria_of(look, criteria_));
-  }
+  if (!Look::only_measures(look.kind)) judge_look(seen);
   if (loss_scale_ > 0 || !criteria_.can_rerun) return seen;
   loss_scale_ = safe_loss_scale(seen);
   return loss_scale_ > 0 ? take(look) : seen;
+}
+
+void Inquiry::judge_look(JudgedLook& seen) {
+  Evidence& evidence = seen.evidence;
+  const Criteria criteria = criteria_of(evidence.look, criteria_);
+  // No threshold is needed to see that two runs start from other weights.
+  if (calibrate_ && looks_.size() == 1 && (evidence.starts_apart() || evidence.holds_other_tensors())) {
+    seen.judgement = judge(evidence, criteria);
+    if (gives_way_to_pinned_weights(seen, criteria)) return;
+  }
+  if (calibrate_) evidence.calibration = calibrate_(evidence);
+  if (evidence.look.kind != Look::Kind::reference_repeated) add_other_looks(evidence);
+  seen.judgement = judge(evidence, criteria);
 }
 
 void Inquiry::add_other_looks(Evidence& evidence) {

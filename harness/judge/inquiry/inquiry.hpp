@@ -20,7 +20,11 @@ class Inquiry {
   /// Makes the runs of a look. They must outlive the inquiry.
   using Runs = std::function<Evidence(const Look&)>;
 
-  Inquiry(Criteria criteria, Runs runs) : criteria_(std::move(criteria)), runs_(std::move(runs)) {}
+  /// Makes the run that calibrates a look, if `Runs` has left that out. Null if it fails.
+  using Calibrate = std::function<const Calibration*(const Evidence&)>;
+
+  Inquiry(Criteria criteria, Runs runs, Calibrate calibrate = {})
+      : criteria_(std::move(criteria)), runs_(std::move(runs)), calibrate_(std::move(calibrate)) {}
 
   /// Takes a look, unless it has been taken. If the runs part at an overflow, it and all later looks have a lower
   /// loss scale.
@@ -30,11 +34,13 @@ class Inquiry {
   [[nodiscard]] const std::deque<JudgedLook>& looks() const { return looks_; }
 
  private:
+  void judge_look(JudgedLook& seen);
   /// Adds what other looks show of the things that this one's pins replace, and takes those looks if need be.
   void add_other_looks(Evidence& evidence);
 
   Criteria criteria_;
   Runs runs_;
+  Calibrate calibrate_;
   double loss_scale_ = 0;
   std::deque<JudgedLook> looks_;
 };

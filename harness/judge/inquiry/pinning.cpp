@@ -91,6 +91,13 @@ JudgedLook unless_race(Inquiry& inquiry, JudgedLook before, JudgedLook pinned) {
 
 }  // namespace
 
+bool gives_way_to_pinned_weights(JudgedLook& seen, const Criteria& criteria) {
+  // For an option that must differ, the look as written may be the last.
+  return criteria.can_rerun && criteria.question != Question::differs && seen.evidence.candidate->finished() &&
+         !seen.evidence.pinned(Pin::weights) && pins_needed(seen, criteria).contains(Pin::weights) &&
+         can(seen, Capability::pins);
+}
+
 JudgedLook pin_what_differs(Inquiry& inquiry, JudgedLook seen) {
   const Criteria& criteria = inquiry.criteria();
   const JudgedLook first = seen;

@@ -31,6 +31,9 @@ JudgedLook require_a_difference(Inquiry& inquiry, JudgedLook seen);
 /// Whether the writers of both traces can do this. If a patch that did not fit is why not, `seen` will say so.
 bool can(JudgedLook& seen, Capability capability);
 
+/// Whether the next look will pin the weights, as this one has not.
+bool gives_way_to_pinned_weights(JudgedLook& seen, const Criteria& criteria);
+
 /// The batch norms whose statistics are of a step's whole batch in both runs, and which so need no pin.
 Facts::Names norms_over_whole_batch(const Evidence& evidence);
 

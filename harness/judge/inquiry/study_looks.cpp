@@ -145,6 +145,8 @@ std::optional<JudgedLook> look_with_same_rows(Inquiry& inquiry, const StudiedSte
   if (ChosenRows once = look.steering.chosen; verdict == Verdict::mismatch && !std::exchange(once.alone, true)) {
     auto alone = look_with_same_rows(inquiry, study, std::move(once));
     if (alone && alone->judgement.verdict() == Verdict::pass) return alone;
+    const double by_copies = tuned::most_copies_move / static_cast<double>(look.steering.chosen.places.size());
+    if (!alone && seen.judgement.proofs.empty() && first_error(seen.judgement).first <= by_copies) return std::nullopt;
   }
   return verdict == Verdict::pass || verdict == Verdict::mismatch ? std::optional(std::move(seen)) : std::nullopt;
 }

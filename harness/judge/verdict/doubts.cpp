@@ -47,6 +47,18 @@ bool may_hide_other_rows(const Evidence& evidence, const Criteria& criteria, con
                         seen.sharpness.tolerance.at(step));
 }
 
+/// A tensor that may have been paired wrongly, if that could be why the runs differ. Among equal constants, a wrong
+/// pair spoils only their own comparison.
+std::optional<std::string> doubtful_pair(const Trace& candidate, const Observations& seen) {
+  if (const auto guessed = candidate.listed(&Facts::guessed_places); !guessed.empty()) return *guessed.begin();
+  const auto constants = candidate.listed(&Facts::guessed_constants);
+  const auto wrong = seen.bad_tensors.find(metric::gradients);
+  if (wrong == seen.bad_tensors.end() || wrong->second.empty()) return std::nullopt;
+  const bool only_those =
+      std::ranges::all_of(wrong->second, [&](const auto& name) { return constants.contains(name); });
+  return only_those ? std::optional(wrong->second.front()) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Obstacle> layout_dependent_noise(const Evidence& evidence) {
@@ -71,10 +83,9 @@ std::vector<Doubt> doubts_in(const Evidence& evidence, const Criteria& criteria,
   if (!criteria.split && first)
     doubts.push_back(
         {Harmless::chance, Obstacle{Pattern::unrepeatable, {Topic::does_not_repeat, first->metric, first->step}}});
-  if (const auto guessed = evidence.candidate->trace.listed(&Facts::guessed_places); !guessed.empty())
+  if (const auto guessed = doubtful_pair(evidence.candidate->trace, seen))
     doubts.push_back(
-        {Harmless::weights,
-         Obstacle{Pattern::different_tensors, {Topic::guessed_split, *guessed.begin()}, *guessed.begin()}});
+        {Harmless::weights, Obstacle{Pattern::different_tensors, {Topic::guessed_split, *guessed}, *guessed}});
   const auto other_rows = other_rows_from(evidence, criteria, seen);
   if (const auto trouble = pin_trouble(evidence, other_rows && first && *other_rows <= first->step)) {
     for (const Pin pin : evidence.look.steering.pins) doubts.push_back({cause_of(pin), trouble});

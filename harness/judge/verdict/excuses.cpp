@@ -53,10 +53,11 @@ bool is_whole_multiple(const MetricReport& report) {
 
 /// Whether the candidate is far to one side of the reference at every step. One rank's share lies on both.
 bool is_steadily_apart(const MetricReport& report) {
+  if (report.steps.size() < tuned::steady_steps) return false;
   std::vector<double> ratios;
   std::ranges::transform(report.candidate, report.reference, std::back_inserter(ratios), std::divides());
   const auto [least, most] = std::ranges::minmax(ratios);
-  return ratios.size() >= tuned::steady_steps && (least > tuned::steady_shift || most < 1 / tuned::steady_shift);
+  return least > tuned::steady_shift || most < 1 / tuned::steady_shift;
 }
 
 /// Some writers log the rate of the next step in one release, and that of the step just taken in another.
@@ -232,13 +233,15 @@ std::optional<Excuse> evaluated_on_other_rows(const Suspect& it) {
   return left_out({Topic::other_evaluation, it.name});
 }
 
-/// After the gated steps, the gate lets a long evaluation read only its first batches.
+/// After the gated steps, the gate lets a long evaluation read only its first batches. That explains a whole factor
+/// too, since a script may divide by its loader's full length. It explains no NaN but a score's.
 std::optional<Excuse> evaluation_was_cut(const Suspect& it) {
   const bool is_cut = it.in.candidate.fact(&Facts::evaluation_cut) || it.in.reference.fact(&Facts::evaluation_cut);
   if (!is_cut || it.series() == nullptr || metric::define(it.name).order != metric::Definition{}.order)
     return std::nullopt;
   const auto& pairs = it.series()->pairs;
   if (it.report.first_bad_step < std::min(it.in.candidate.last_step(), pairs.back().step)) return std::nullopt;
+  if (it.report.status == Status::nonfinite && quantity_of(it.name) != Quantity::score) return std::nullopt;
   return left_out({Topic::evaluation_cut, Remark::Names{it.name}});
 }
 

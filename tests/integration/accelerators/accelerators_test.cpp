@@ -9,10 +9,7 @@ namespace gradgate::testing {
 namespace {
 
 std::map<std::string, std::string> with_xla() {
-  const Sandbox sandbox;
-  const auto made = sandbox.run({source_path("tests/integration/accelerators/environment.sh")});
-  if (made.status != 0) throw std::runtime_error(made.output);
-  const auto prefix = split(trim(made.output), '\n').back();
+  const auto prefix = made_environment("accelerators", "xla");
   return {{"PATH", fmt::format("{}/bin:{}/bin:{}", prefix, GRADGATE_BINARY_DIR, environment_variable("PATH"))},
           {"LD_LIBRARY_PATH", prefix + "/lib"}};
 }

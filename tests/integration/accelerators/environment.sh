@@ -3,10 +3,6 @@
 set -euo pipefail
 here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 root=$(realpath "$here/../../..")
-
-say() { echo "$*" >&2; }
-fail() { say "$*" && exit 2; }
-
 # shellcheck source=tools/environment.sh
 source "$root/tools/environment.sh"
 prefix=$(realpath -m "$(locate_environment accelerators)/xla")

@@ -39,4 +39,8 @@ TEST(Cause, CouplingIsToldFromABugInAShuffledUnseededTraining) {
   EXPECT_EQ(cells["negatives_detached"].at("verdict"), "mismatch");
 }
 
+TEST(Cause, StandardisedAdvantagesAreCoupledThoughTheRowsAreMadeInTheLoop) {
+  EXPECT_EQ(Studied(coupled, "policy", "coupled: accept").outcome("policy"), "pass");
+}
+
 }  // namespace gradgate::testing

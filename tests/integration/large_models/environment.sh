@@ -4,10 +4,6 @@
 set -euo pipefail
 here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 root=$(realpath "$here/../../..")
-
-say() { echo "$*" >&2; }
-fail() { say "$*" && exit 2; }
-
 # shellcheck source=tools/environment.sh
 source "$root/tools/environment.sh"
 [[ -f $here/${1:-}.txt ]] || fail "name one of: axolotl, megatron, torchtitan, trl"

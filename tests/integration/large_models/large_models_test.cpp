@@ -14,16 +14,9 @@ struct Counts {
   int controls = 0;
 };
 
-std::map<std::string, std::string> environment_of(const std::string& name) {
-  const Sandbox sandbox;
-  const auto made = sandbox.run({source_path("tests/integration/large_models/environment.sh"), name});
-  if (made.status != 0) throw std::runtime_error(made.output);
-  const auto folder = split(trim(made.output), '\n').back();
-  return {{"PATH", fmt::format("{}:{}/bin:{}", folder, GRADGATE_BINARY_DIR, environment_variable("PATH"))}};
-}
-
 Gated gate_part(const std::string& name, const std::string& only, const Counts& due) {
-  return gate_framework(name, due.healthy, due.tensors, due.controls, {"--only", only}, environment_of(name));
+  return gate_framework(name, due.healthy, due.tensors, due.controls, {"--only", only},
+                        environment_of("large_models", name));
 }
 
 }  // namespace
@@ -52,7 +45,7 @@ TEST(LargeModels, TrlGrpo) {
 
 TEST(LargeModels, TheFaultsOfReleasesStillShow) {
   const Sandbox sandbox;
-  const Gated gated(sandbox, source_path("scenarios/found/trainers.yaml"), {}, environment_of("trl"));
+  const Gated gated(sandbox, source_path("scenarios/found/trainers.yaml"), {}, environment_of("large_models", "trl"));
   EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
   EXPECT_EQ(gated.cell({{"case", "grpo"}}).at("verdict"), "pass");
 }

@@ -1,14 +1,10 @@
 #!/usr/bin/env bash
 # environment.sh NAME: makes another environment under .dev/releases, and prints the folder of its python.
-# NAME is a 4.x release of Transformers, `oldest` for the oldest Python and PyTorch that the probe supports, or
+# NAME is a release of Transformers, `oldest` for the oldest Python and PyTorch that the probe supports, or
 # `newest` for what pip installs today.
 set -euo pipefail
 here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 root=$(realpath "$here/../../..")
-
-say() { echo "$*" >&2; }
-fail() { say "$*" && exit 2; }
-
 # shellcheck source=tools/environment.sh
 source "$root/tools/environment.sh"
 releases=$(locate_environment releases)
@@ -26,9 +22,13 @@ elif [[ $1 == newest ]]; then
     "$python" -m pip --python "$prefix/bin/python" install --quiet --upgrade torch transformers accelerate numpy >&2
   ) 9>"$prefix.lock"
 else
-  # The releases share one PyTorch, and each is a virtual environment on top of it.
-  base=$(realpath -m "$releases/base") prefix=$releases/$1
-  ensure_environment "$base" "$here/base.yml"
+  # Each is a virtual environment on top of a PyTorch of its time.
+  base=$(locate_environment env) prefix=$releases/$1
+  mkdir -p "$releases"
+  if [[ $1 == 4.* ]]; then
+    base=$(realpath -m "$releases/base")
+    ensure_environment "$base" "$here/base.yml"
+  fi
   (
     flock 9
     [[ -f $prefix/.ready ]] && exit

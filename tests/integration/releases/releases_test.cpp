@@ -13,13 +13,9 @@ namespace {
 
 using ::testing::HasSubstr;
 
-/// The variables that put another environment first. The main one has the 5.x release.
-std::map<std::string, std::string> environment_of(const Sandbox& sandbox, const std::string& name) {
-  if (name.starts_with("5.")) return {};
-  const auto made = sandbox.run({source_path("tests/integration/releases/environment.sh"), name});
-  if (made.status != 0) throw std::runtime_error(made.output);
-  const auto folder = split(trim(made.output), '\n').back();
-  return {{"PATH", fmt::format("{}:{}/bin:{}", folder, GRADGATE_BINARY_DIR, environment_variable("PATH"))}};
+/// The main environment has this release.
+std::map<std::string, std::string> with_release(const std::string& name) {
+  return name == "5.17.0" ? std::map<std::string, std::string>{} : environment_of("releases", name);
 }
 
 struct Pair {
@@ -77,7 +73,7 @@ expect: {}
 Gated gate_release(const std::string& release, std::size_t count) {
   const Sandbox sandbox;
   const auto pairs = pairs_of(release);
-  const auto env = environment_of(sandbox, release);
+  const auto env = with_release(release);
   const auto version =
       sandbox.run({"python", "-c", "import importlib.metadata as m; print(m.version('transformers'))"}, env);
   EXPECT_EQ(trim(version.output), release);
@@ -99,7 +95,7 @@ Gated gate_custom_loss(const std::string& release) {
   return {sandbox,
           source_path("scenarios/frameworks/transformers.yaml"),
           {"--only", "loss=custom,world_size=2"},
-          environment_of(sandbox, release)};
+          with_release(release)};
 }
 
 }  // namespace
@@ -131,7 +127,7 @@ TEST(Releases, TheTrainerScenarioFailsUnder4481AndPassesUnder4490) {
 
 TEST(Releases, TheBugOf4481ShrinksToTwoRanksAndOneStep) {
   const Sandbox sandbox;
-  const auto env = environment_of(sandbox, "4.48.1");
+  const auto env = with_release("4.48.1");
   const std::string scenario = source_path("scenarios/frameworks/transformers.yaml");
   ASSERT_EQ(sandbox.run({"gradgate", "run", scenario, "--only", "loss=custom,world_size=4,accumulation=4"}, env).status,
             1);
@@ -146,7 +142,7 @@ TEST(Releases, ABaselineFrom4490CatchesTheChangeIn5170) {
   const Sandbox sandbox;
   const auto scenario = source_path("scenarios/frameworks/transformers.yaml");
   const std::string only = "loss=model,world_size=1,accumulation=4";
-  ASSERT_EQ(Gated(sandbox, scenario, {"--only", only}, environment_of(sandbox, "4.49.0")).finished.status, 0);
+  ASSERT_EQ(Gated(sandbox, scenario, {"--only", only}, with_release("4.49.0")).finished.status, 0);
   ASSERT_EQ(sandbox.run({"gradgate", "baseline", "out", "-o", "old.json"}).status, 0);
   const Gated gated(sandbox, scenario, {"--only", only, "--baseline", "old.json"});
   EXPECT_EQ(gated.finished.status, 1);
@@ -159,7 +155,7 @@ TEST(Releases, ABaselineFrom4490CatchesTheChangeIn5170) {
 TEST(Releases, EveryPatchFitsTheOldestAndTheNewest) {
   const Sandbox sandbox;
   for (const char* name : {"oldest", "newest"}) {
-    const auto doctor = sandbox.run({"gradgate", "doctor"}, environment_of(sandbox, name));
+    const auto doctor = sandbox.run({"gradgate", "doctor"}, with_release(name));
     EXPECT_THAT(doctor.output, HasSubstr("these features fit")) << name;
     EXPECT_THAT(doctor.output, ::testing::Not(HasSubstr("does not fit"))) << name;
   }
@@ -176,7 +172,7 @@ class Newest : public ::testing::TestWithParam<Framework> {};
 
 TEST_P(Newest, PassesTheHealthyCellsAndCatchesTheControls) {
   const auto& [name, healthy, tensors, controls] = GetParam();
-  gate_framework(name, healthy, tensors, controls, {}, environment_of(Sandbox(), "newest"));
+  gate_framework(name, healthy, tensors, controls, {}, with_release("newest"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Releases, Newest,
@@ -188,7 +184,7 @@ INSTANTIATE_TEST_SUITE_P(Releases, Newest,
 
 TEST(Releases, ExpertsAndResumesPassUnderTheNewest) {
   const Sandbox sandbox;
-  const auto env = environment_of(sandbox, "newest");
+  const auto env = with_release("newest");
   for (const std::string name : {"experts", "resume_fsdp2"}) {
     const Gated gated(sandbox, source_path("scenarios/frameworks/" + name + ".yaml"), {}, env);
     EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
@@ -212,13 +208,13 @@ for batch in torch.rand(3, dist.get_world_size(), int(sys.argv[1]), 8):
   sandbox.write("gate.yaml",
                 "subject: {command: 'python train.py {micro_batch}', device: cpu}\n"
                 "params: {global_batch: 8}\ngrid: {world_size: [2]}\n");
-  const Gated gated(sandbox, sandbox.path() / "gate.yaml", {}, environment_of(sandbox, "oldest"));
+  const Gated gated(sandbox, sandbox.path() / "gate.yaml", {}, with_release("oldest"));
   EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
 }
 
 TEST(Releases, TheProbeRunsInPython39WithPyTorch25) {
   const Sandbox sandbox;
-  const Gated gated(sandbox, source_path("scenarios/frameworks/ddp.yaml"), {}, environment_of(sandbox, "oldest"));
+  const Gated gated(sandbox, source_path("scenarios/frameworks/ddp.yaml"), {}, with_release("oldest"));
   EXPECT_EQ(gated.finished.status, 0) << gated.finished.output;
   EXPECT_THAT(sandbox.json("out/report.json").at("environment").dump(), HasSubstr("\"3.9."));
 }

@@ -164,6 +164,8 @@ def use_a_gpu_seed_of_its_own():
 
 
 def use_compilers():
+    from gradgate._probe.modes import function_switch
+
     def twice(x):
         with torch.autocast("cuda", dtype=torch.bfloat16):
             return x.to("cuda") @ (torch.eye(2, device="cuda") * 2).cuda()
@@ -173,6 +175,13 @@ def use_compilers():
 
     result = torch.compile(twice, mode="reduce-overhead", fullgraph=True)(torch.ones(1, 2))
     assert result.tolist() == [[2, 2]] and result.dtype == torch.bfloat16
+    switch = function_switch(
+        torch.overrides.BaseTorchFunctionMode()
+    )  # As a pin's is, while a batch waits for its pass.
+    switch.turn(True)
+    assert torch.compile(lambda x: x.to(torch.int64), backend="eager", fullgraph=True)(result).tolist() == [[2, 2]]
+    assert torch._C._len_torch_function_stack() > 0
+    switch.turn(False)
     assert torch.jit.script(plus_one)(torch.ones(2)).tolist() == [2, 2]
 
 

@@ -126,9 +126,10 @@ class _Forms:
         self._fetched.append([weakref.ref(tensor) for _, tensor in tensors(batch) if tensor.is_floating_point()])
 
     def was_fetched(self, lead: Tensor) -> bool:
-        held = (reference() for batch in self._fetched for reference in batch) if lead.is_leaf else ()
+        held = (reference() for batch in self._fetched for reference in batch)
         alike = (own for own in held if own is not None and own.shape == lead.shape and type(lead) is Tensor)
-        return any(torch.equal(own.detach().to(lead), lead.detach()) for own in alike)
+        # To ask a view whether it is a leaf raises once its base has changed, so that comes late.
+        return any(lead.is_leaf and torch.equal(own.detach().to(lead), lead.detach()) for own in alike)
 
     def list_of_rows(self, batch: object, lead: Tensor) -> Any:
         counts = (form.rows for form in reversed(self._recent) if form.is_list and len(form.shape) == lead.dim())

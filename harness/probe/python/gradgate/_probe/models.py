@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import inspect
 from collections.abc import Iterator
 
 from torch import Tensor
@@ -175,3 +176,12 @@ class Inventory:
         for prefix, model in self.models:
             for name, module in named_modules(model, prefix):
                 yield name.rstrip(".") or class_name(module), module
+
+
+def positional_names(module: Module) -> list[str]:
+    """Those of the parameters of its `forward` that may be given in order."""
+    try:
+        parameters = inspect.signature(unwrapped(module).forward).parameters.values()
+    except (AttributeError, TypeError, ValueError):  # A script module has no signature.
+        return []
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]

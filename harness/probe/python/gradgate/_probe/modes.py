@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,10 +17,11 @@ _C: Any = torch._C
 class _Switch:
     def __init__(self, mode: object, length: Callable[[], int], pop: Callable[[], Any], push: Any) -> None:
         self._mode, self._length, self._pop, self._push = mode, length, pop, push
-        self._is_on = False
+        self._is_on = self._is_suspended = False
 
     def turn(self, on: bool) -> None:
         """A mode is off the stack while it handles a call. It then stays on, and the next `turn` takes it off."""
+        self._is_suspended = False
         if on == self._is_on:
             return
         modes = [self._pop() for _ in range(self._length())][::-1]
@@ -32,9 +35,38 @@ class _Switch:
         for mode in modes:
             self._push(mode)
 
+    def suspend(self) -> None:
+        if self._is_on:
+            self.turn(False)
+            self._is_suspended = True
+
+    def resume(self) -> None:
+        """Unless it has been turned meanwhile."""
+        if self._is_suspended:
+            self.turn(True)
+
+
+_of_functions: weakref.WeakSet[_Switch] = weakref.WeakSet()
+
 
 def function_switch(mode: object) -> _Switch:
-    return _Switch(mode, _C._len_torch_function_stack, _C._pop_torch_function_stack, _C._push_on_torch_function_stack)
+    made = _Switch(mode, _C._len_torch_function_stack, _C._pop_torch_function_stack, _C._push_on_torch_function_stack)
+    _of_functions.add(made)
+    return made
+
+
+@contextmanager
+def function_modes_off() -> Iterator[None]:
+    """Only the probe's own."""
+    stack = [_C._get_function_stack_at(index) for index in range(_C._len_torch_function_stack())]
+    switches = [switch for mode in stack for switch in _of_functions if switch._mode is mode]
+    for switch in switches:
+        switch.suspend()
+    try:
+        yield
+    finally:
+        for switch in reversed(switches):
+            switch.resume()
 
 
 def dispatch_switch(mode: object) -> _Switch:

@@ -69,7 +69,7 @@ class Samples(Listener):
         if call.trains and self._entry is not None and self._entry is not module:
             return
         rows = Rows((call.args, call.kwargs))
-        if rows.lead is None or not rows.are_samples or not has_weights(module) or is_later_stage(module):
+        if rows.lead is None or not has_weights(module) or not rows.are_samples or is_later_stage(module):
             return
         # Such as a frozen encoder's features.
         if self._unrecorded is not None and self._unrecorded.made(rows.lead) and not call.is_pinned_here:

@@ -92,10 +92,11 @@ class Checks:
         names.update(patch.space.name for entry in entries for patch in entry.patches)
         return [space for name in names & self._spaces.keys() for space in self._spaces[name]]
 
-    def objections(self, entries: list[Entry]) -> dict[str, str]:
+    def objections(self, entries: list[Entry], only_imported: bool) -> dict[str, str]:
         found = [*self._to_variables(entries), *self._to_origins(entries)]
         if not all(is_standard(entry.module) for entry in entries):
-            found += [*self._to_changes(entries), *self._to_order(entries)]
+            # To look for changes touches most of the server's memory, which the copy must then make its own.
+            found += [*(() if only_imported else self._to_changes(entries)), *self._to_order(entries)]
         if drawing := [entry.name for entry in entries if entry.draws and random.getstate() != self._random]:
             found += [(name, f"{name} draws from `random`, which the program has used by then") for name in drawing]
         return dict(found)

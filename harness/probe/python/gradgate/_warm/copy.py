@@ -40,6 +40,9 @@ def _execute(program: Program) -> None:
     vars(main).update(__builtins__=builtins, __annotations__={})
     if "__mp_main__" in sys.modules:
         sys.modules["__mp_main__"] = main
+    if program.code is not None:
+        exec(program.code, vars(main))
+        return
     if program.script is None:
         runpy._run_module_as_main(program.module)  # type: ignore[attr-defined]
         return
@@ -104,7 +107,7 @@ def _inherit(inheritance: dict[str, Any], descriptors: list[int]) -> None:
 
 
 def _reserve_for(program: Program, loaded: Preloaded, notes: str) -> Reserve:
-    if program.folder() == loaded.folder:
+    if program.code or program.folder() == loaded.folder:  # A spawned child is about to take its parent's path.
         return Reserve(loaded, notes)
     # A guest of this server. The checks take its folder for one that the program has added, and so look into it.
     index = sys.path.index(loaded.folder[0]) if loaded.folder[0] in sys.path else 0
@@ -119,7 +122,7 @@ def run(inheritance: dict[str, Any], descriptors: list[int], loaded: Preloaded, 
     program = Program.parse(inheritance["words"])
     if hasattr(sys, "orig_argv"):
         sys.orig_argv[1:] = inheritance["words"]
-    sys.argv[:] = loaded.ledger.arguments[:] = [program.script or "-m", *program.arguments]
+    sys.argv[:] = loaded.ledger.arguments[:] = [program.script or ("-c" if program.code else "-m"), *program.arguments]
     inherited = set(sys.modules)
     importlib.invalidate_caches()
     _reseed()

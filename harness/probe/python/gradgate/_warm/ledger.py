@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.util import resolve_name
 from itertools import count, islice
-from types import CodeType
+from opcode import opname
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from gradgate._warm.namespaces import ABSENT, Change, Namespace, attributes, definer, is_standard, namespaces_of
@@ -73,6 +74,12 @@ def _names_in(module: CodeType) -> frozenset[str]:
             elif type(constant) is str and constant.isidentifier():
                 names.add(constant)
     return frozenset(names)
+
+
+def _takes_all_variables(reader: FrameType) -> bool:
+    """As `dict(os.environ)` does. That says nothing of which ones matter."""
+    operation = opname[reader.f_code.co_code[reader.f_lasti]]
+    return reader.f_code.co_name in ("__iter__", "copy", "update") or "CALL" in operation or "DICT" in operation
 
 
 class _Arguments(list[str]):
@@ -222,7 +229,7 @@ class Ledger:
                 value = get(environ, name)
                 return value
             finally:
-                if sys._getframe(1).f_code.co_name not in ("__iter__", "copy", "update"):  # Of the whole environment.
+                if not _takes_all_variables(sys._getframe(1)):
                     self._access(False, name, value)
 
         def put_and_note(environ: Any, name: Any, value: Any) -> None:

@@ -15,6 +15,8 @@ from typing import Any
 ABSENT: Any = object()
 _LARGEST_REGISTRY = 2000
 _NO_REGISTRY = re.compile("^__|cache|memo", re.IGNORECASE)
+# While this is unset, torch puts registrations aside and makes them later, so the order of imports does not matter.
+_EITHER_ORDER = {"torch.utils._pytree._cxx_pytree_imported"}
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 
 
@@ -115,7 +117,7 @@ class Change:
     @property
     def is_patch(self) -> bool:
         """Whether code or a setting was replaced from outside. Such a change can be undone and made again."""
-        if self.old is ABSENT or self.new is ABSENT or self.is_the_probes:
+        if self.old is ABSENT or self.new is ABSENT or self.is_the_probes or str(self) in _EITHER_ORDER:
             return False
         if callable(self.old) or type(self.old) in (staticmethod, classmethod, property):
             return True

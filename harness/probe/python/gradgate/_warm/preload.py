@@ -86,9 +86,11 @@ class Preloaded:
         ledger.settle()
         unfit = {name: f"importing {name} {deed}" for name, deed in ledger.unfit.items()}
         for name, entry in ledger.entries.items():
+            if entry.is_alias:  # Such as `cython_runtime`, which any of several libraries may put there.
+                continue
             if name in self.left_out:
                 unfit.setdefault(name, f"another library imports {name}")
-            elif not entry.is_alias and not is_library(name, entry.module):
+            elif not is_library(name, entry.module):
                 unfit.setdefault(name, f"a library imports {name}, which is not installed")
         return unfit
 

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from typing import Union
 
 from gradgate._imports import is_installed
+from gradgate._warm.variables import is_spawned
 
 
 class NeedsColdStartError(Exception):
@@ -23,9 +24,12 @@ class Program:
     script: str | None
     module: str | None
     arguments: list[str]
+    code: str | None = None  # With which `multiprocessing` starts a child.
 
     @staticmethod
     def parse(words: Sequence[str]) -> Program:
+        if is_spawned(words):
+            return Program(None, None, [words[-1]], words[-2])
         first, rest = (words[0], list(words[1:])) if words else ("-", [])
         if first == "-u" and os.environ.get("PYTHONUNBUFFERED"):
             return Program.parse(rest)

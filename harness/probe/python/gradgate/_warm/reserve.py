@@ -14,7 +14,8 @@ from gradgate._imports import notify_imported
 from gradgate._warm.checks import KEEP_THE_RANK, Checks, accesses_of
 from gradgate._warm.fitness import is_library
 from gradgate._warm.ledger import Entry, as_machinery, machinery
-from gradgate._warm.namespaces import ABSENT, Namespace, attributes, definer
+from gradgate._warm.namespaces import ABSENT, Namespace, attributes, definer, is_standard
+from gradgate._warm.opening import is_among_first_imports
 from gradgate._warm.preload import Preloaded, set_variable
 from gradgate._warm.program import Import, Setting, Step
 
@@ -37,6 +38,7 @@ class Reserve:
         self._imports = _Imports()
         self._lock = threading.RLock()
         self._count = count(1)
+        self._only_imported = True
         self._note({"pid": os.getpid()})
         self._hide()
         load = machinery._find_and_load
@@ -90,7 +92,8 @@ class Reserve:
                 return
             entries = self._closure(name)
             is_checking, self.is_checking = self.is_checking, False  # The checks may import too.
-            objections = self._checks.objections(entries) if is_checking else {}
+            self._only_imported = self._only_imported and is_among_first_imports()
+            objections = self._checks.objections(entries, self._only_imported) if is_checking else {}
             if objections:
                 later = self._checks.rank_readers(list(self._hidden.values()))  # Or each would cost a new server.
                 self._note({"plan": self._loaded.without({**objections, **later})})
@@ -131,6 +134,7 @@ class Reserve:
     def _end_import(self, name: str, settings: list[Step]) -> None:
         steps = self._imports.open.pop()
         module = sys.modules.get(name)
+        self._only_imported &= module is not None and (is_standard(module) or name.startswith("gradgate."))
         if attributes(module).get("__spec__") and name not in self._loaded.left_out and is_library(name, module):
             steps = [Import(name)]
         if self._imports.open:

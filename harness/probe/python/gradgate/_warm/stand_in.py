@@ -15,7 +15,7 @@ import socket
 import struct
 import sys
 
-from gradgate._warm.variables import is_per_run, may_differ
+from gradgate._warm.variables import PARENT, is_per_run, is_spawned, may_differ
 
 _NOT_PASSED_ON = {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _MOST_DESCRIPTORS = 250  # The kernel's limit for one message.
@@ -45,14 +45,14 @@ def _package_of(program: list[str]) -> str:
     return os.path.abspath(name).partition("-packages/")[2].partition("/")[0] if is_script else ""
 
 
-def _inheritance(words: list[str], descriptors: list[int]) -> dict[str, object]:
+def _inheritance(words: list[str], descriptors: list[int], program: object) -> dict[str, object]:
     umask = os.umask(0)
     os.umask(umask)
     limits = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
     return {
         "words": words,
         "cwd": os.getcwd(),
-        "env": dict(os.environ),
+        "env": {**os.environ, PARENT: json.dumps(program)},
         "descriptors": descriptors,
         "umask": umask,
         "limits": {limit: resource.getrlimit(limit) for limit in limits},
@@ -66,13 +66,18 @@ def _ask(gate: socket.socket, words: list[str], descriptors: list[int]) -> bool:
     if _confinement(os.getpid()) != _confinement(gate_pid):
         return False
     env = {name: value for name, value in os.environ.items() if not is_per_run(name)}
-    command = [sys.executable, *_program(words)]
-    key = [command, os.getcwd(), {name: value for name, value in env.items() if not may_differ(name)}]
-    request = {"command": command, "cwd": os.getcwd(), "env": env, "key": key, "package": _package_of(command[1:])}
+    if is_spawned(words):
+        (command, cwd), package = json.loads(os.environ[PARENT]), "multiprocessing"
+    else:
+        command, cwd, package = [sys.executable, *_program(words)], os.getcwd(), _package_of(_program(words))
+    if command[0] != sys.executable:
+        return False
+    key = [command, cwd, {name: value for name, value in env.items() if not may_differ(name)}]
+    request = {"command": command, "cwd": cwd, "env": env, "key": key, "package": package}
     gate.sendall(json.dumps(request, ensure_ascii=False).encode() + b"\n")
     if not gate.recv(1):
         return False
-    data = marshal.dumps(_inheritance(words, descriptors))
+    data = marshal.dumps(_inheritance(words, descriptors, (command, cwd)))
     socket.send_fds(gate, [struct.pack("Q", len(data))], descriptors)
     gate.sendall(data)
     return True
@@ -116,6 +121,7 @@ def hand_over(gate_name: str) -> None:
         words = [os.fsdecode(word) for word in line.read().split(b"\0")[1:-1]]
     descriptors = _open_descriptors()
     is_program = not all(word.startswith("-") for word in words) and not {"-", "-c"} & set(_program(words))
+    is_program = is_program or (is_spawned(words) and PARENT in os.environ)
     is_under_mpi = "PMIX_RANK" in os.environ or "PMI_RANK" in os.environ  # MPI knows its ranks by their process ids.
     written = os.environ.get("GRADGATE_VIEW", "") + "/written"  # A server has not seen what this run has installed.
     has_installed = any(os.path.isdir(written + folder) for folder in sys.path if folder.endswith("-packages"))

@@ -22,7 +22,7 @@ from gradgate._devices.on_cpu.replace import KERNEL_LIBRARIES, Function
 from gradgate._probe.batches import leaves
 from gradgate._probe.events import Fetch, Listener
 from gradgate._probe.hooks import Watch
-from gradgate._probe.modes import function_switch
+from gradgate._probe.modes import function_modes_off, function_switch
 from gradgate._source import frames
 
 # Every tensor's `device` equals this. Only the host is this very object, or the word as a script spells it out.
@@ -127,16 +127,16 @@ def on_forward(*_: Any, **__: Any) -> Watch:
 
 
 def unseen_by_compiler(prepare: Function, _: str) -> Function:
-    """It would trace the mode, and the stand-ins that the mode calls."""
+    """It would trace the probe's modes, and the stand-ins that those call."""
 
     def paused(compiled: Any) -> Any:
         if not inspect.isfunction(compiled):  # A module, whose `forward` comes through here too.
             return compiled
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or _pauses:
+            if torch.compiler.is_compiling():
                 return compiled(*args, **kwargs)
-            with _paused():
+            with _paused(), function_modes_off():
                 return compiled(*args, **kwargs)
 
         sys.modules["torch._dynamo.eval_frame"].skip_code(call.__code__)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -17,7 +16,7 @@ from gradgate._probe.events import Call, Listener
 from gradgate._probe.hooks import Watch, unwatched
 from gradgate._probe.leaks.graph import HiddenError
 from gradgate._probe.leaks.reach import examine
-from gradgate._probe.models import unwrapped
+from gradgate._probe.models import positional_names
 from gradgate._probe.training import training
 from gradgate._settings import settings
 from gradgate._trace import trace
@@ -57,9 +56,7 @@ class _NoCollectives(TorchDispatchMode):
 
 def _named_inputs(call: Call) -> dict[str, Tensor]:
     """Those with two axes."""
-    names = []
-    with suppress(AttributeError, TypeError, ValueError):  # A script module has no signature.
-        names = list(inspect.signature(unwrapped(call.module).forward).parameters)
+    names = positional_names(call.module)
     given = dict(zip(names + [f"#{number}" for number in range(len(call.args))], call.args)) | call.kwargs
     for value in list(given.values()):
         given |= dict(value) if isinstance(value, Mapping) else {}
@@ -123,7 +120,10 @@ class Leaks(Listener):
         if not (vocabularies or takes_integers):
             return
         try:
-            if hindrance := _sharding(modules) or min(_hindrances, default=""):
+            compiles = (
+                "torch_xla" if any(output.device.type == "xla" for output in outputs) else ""
+            )  # At every question.
+            if hindrance := compiles or _sharding(modules) or min(_hindrances, default=""):
                 raise HiddenError(hindrance)
             with _leaving_no_trace(modules):
                 sight = examine(outputs, inputs, vocabularies)

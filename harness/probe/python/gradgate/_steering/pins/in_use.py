@@ -180,11 +180,18 @@ class RowsInUse(TorchFunctionMode):
     def _before(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         name = getattr(function, "__name__", "")
         if name in _ASKING:
-            known = self.replacement(args[0]) if args else None
-            return (args if known is None else (known, *args[1:])), kwargs
+            return ((self._as_it_will_be(args[0], name), *args[1:]) if args else args), kwargs
         # What a collective is given may be where its result goes, and the script must find it there.
         is_collective = (getattr(function, "__module__", None) or "").startswith("torch.distributed")
         return self.use(name, args, kwargs, may_replace=not is_collective)
+
+    def _as_it_will_be(self, own: Any, question: str) -> Any:
+        """Where fewer rows are chosen, a tensor that is yet to be replaced must already give their number."""
+        if (known := self.replacement(own)) is not None:
+            return known
+        given = sum(part.end - part.begin for part in self._parts or ())
+        is_due = question in ("size", "__len__") and isinstance(own, Tensor) and own.shape[:1] == (self.count,)
+        return own[:given] if is_due and 0 < given < self.count and not self.follows(own) else own
 
     def _after(self, arguments: Arguments, result: object) -> None:
         known = [tensor for tensor in _all_tensors(arguments) if self.follows(tensor)]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -72,7 +73,31 @@ def note_start(weights: Mapping[str, Weight], wholes: Mapping[str, Tensor], pref
     trace.fact("start", [*(trace.known("start") or ()), *records])
 
 
-def digests_of(weights: Mapping[str, Weight]) -> dict[int, list[int]]:
+def _digests_of(weights: Mapping[str, Weight]) -> dict[int, list[int]]:
     """By the identity of each that has its values by now."""
     made = (weight for weight in weights.values() if not torch.nn.parameter.is_lazy(weight.tensor))
     return {weight.identity: [checksum(piece.data) for piece in weight.values()] for weight in made}
+
+
+class TrialPasses:
+    """Finds the tensors that a pass before the training has changed, so that they depend on its rows."""
+
+    def __init__(self) -> None:
+        self.moved: set[int] = set()
+        self._tried: weakref.WeakSet[Module] = weakref.WeakSet()
+        self._before: dict[int, list[int]] | None = None
+
+    def before(self, module: Module, tensors: Callable[[], Mapping[str, Weight]]) -> None:
+        if module not in self._tried:
+            self._tried.add(module)
+            self._before = _digests_of(tensors())
+
+    def forget(self) -> None:
+        self._before = None
+
+    def after(self, weights_and_buffers: Callable[[], tuple[Mapping[str, Weight], Mapping[str, Weight]]]) -> None:
+        before, self._before = self._before, None
+        if before is not None:
+            weights, buffers = map(_digests_of, weights_and_buffers())
+            self.moved.update(key for key, now in weights.items() if before.get(key, now) != now)
+            self.moved.update(key for key, now in buffers.items() if before.get(key) != now)

@@ -20,7 +20,7 @@ from gradgate._probe.weights import Weight, refresh_master_weights, tensor_recor
 from gradgate._settings import settings
 from gradgate._steering.pins.groups import is_model_parallel
 from gradgate._steering.pins.outcome import is_asked_for, note_limit, note_pinned, note_trouble
-from gradgate._steering.pins.start import digests_of, note_start
+from gradgate._steering.pins.start import TrialPasses, note_start
 from gradgate._steering.store import store
 from gradgate._trace import trace
 
@@ -88,9 +88,7 @@ class PinWeights(Listener):
     def __init__(self) -> None:
         self._settled: weakref.WeakSet[Module] = weakref.WeakSet()
         self._others: Counter[str] = Counter()
-        self._tried: weakref.WeakSet[Module] = weakref.WeakSet()
-        self._before_trial: dict[int, list[int]] | None = None
-        self._moved: set[int] = set()  # By a pass before the training, so that they depend on its rows.
+        self._trials = TrialPasses()
 
     def begin(self, inventory: Inventory, called: Module | None) -> None:
         if settings().first_step > 1:  # The checkpoint gives the weights, and nothing may hide what it lost.
@@ -105,7 +103,9 @@ class PinWeights(Listener):
         loose = [] if inventory.is_indirect else [tensor for tensor in unowned if id(tensor) not in taken]
         weights.update({f"parameter#{number + 1}": Weight(tensor) for number, tensor in enumerate(loose)})
         buffers = {name: held for prefix, model in inventory.models for name, held in _buffers(prefix, model).items()}
-        trace.add_to("moved_before_start", (n for n, w in (weights | buffers).items() if w.identity in self._moved))
+        trace.add_to(
+            "moved_before_start", (n for n, w in (weights | buffers).items() if w.identity in self._trials.moved)
+        )
         if settings().record:
             if store.save_weights("weights", weights) and store.save_weights("buffers", buffers):
                 note_pinned("weights")
@@ -128,9 +128,8 @@ class PinWeights(Listener):
     def before_forward(self, call: Call) -> None:
         """A model that no optimizer updates, such as a teacher, is pinned when it is first called."""
         module = unwrapped(call.module)
-        if not training.has_begun and module not in self._tried:
-            self._tried.add(module)
-            self._before_trial = digests_of(named_weights(module) | _buffers("", module))
+        if not training.has_begun:
+            self._trials.before(module, lambda: named_weights(module) | _buffers("", module))
         if module in self._settled or not training.optimizers.held():
             return
         self._settled.add(module)
@@ -150,14 +149,10 @@ class PinWeights(Listener):
             for name, weight in weights.items():
                 if name in wholes:
                     weight.assign(wholes[name])
-            self._before_trial = None
+            self._trials.forget()
 
     def after_forward(self, call: Call, result: object) -> None:
-        before, self._before_trial = self._before_trial, None
-        if before is not None:
-            weights, buffers = digests_of(named_weights(call.module)), digests_of(_buffers("", call.module))
-            self._moved.update(key for key, now in weights.items() if before.get(key, now) != now)
-            self._moved.update(key for key, now in buffers.items() if before.get(key) != now)
+        self._trials.after(lambda: (named_weights(call.module), _buffers("", call.module)))
 
     @staticmethod
     def _replay_buffers(inventory: Inventory, buffers: dict[str, Weight]) -> None:

@@ -34,6 +34,7 @@ class PlaceWeights(Listener):
         if not known and (held := pairing.find()):
             regroup(inventory, wholes, held)
             trace.fact("guessed_places", pairing.guessed or None)
+            trace.fact("guessed_constants", pairing.guessed_constants or None)
             return
         search = Search(inventory, wholes, known)
         move(inventory, search.places())

@@ -79,6 +79,9 @@ def _rows(tensor: Tensor) -> Tensor:
 class Pairing:
     def __init__(self, inventory: Inventory, wholes: Mapping[str, Tensor]) -> None:
         self.guessed: list[str] = []
+        self.guessed_constants: list[
+            str
+        ] = []  # By the reference's names. Right or wrong, these leave the start as it is.
         self._wholes, self._numbering = wholes, Numbering(wholes)
         pieces = {name: own for name, weight in inventory.weights.items() if (own := weight.values())}
         self._shapes = {name: own[0].shape for name, own in pieces.items()}
@@ -101,8 +104,14 @@ class Pairing:
             step()
         if self._open() or self._free:
             return {}
-        self.guessed = [name for name in self.guessed if not self._is_borne_out(name)]
+        kept = [name for name in self.guessed if self._keeps_its_values(name)]
+        self.guessed = [name for name in self.guessed if name not in kept and not self._is_borne_out(name)]
+        self.guessed_constants = [str(self._held[name]) for name in kept]
         return self._held
+
+    def _keeps_its_values(self, name: str) -> bool:
+        other, own = self._held[name], self._values.get(name)
+        return own is not None and isinstance(other, str) and _are_equal(own, self._wholes[other])
 
     def _is_borne_out(self, name: str) -> bool:
         """Whether a sample of its elements have the values of those that the order paired them with."""

@@ -17,7 +17,7 @@ from torch.nn import Module
 
 from gradgate._probe.batches import leaves
 from gradgate._probe.hooks import Arguments, guarded
-from gradgate._probe.models import class_name
+from gradgate._probe.models import class_name, positional_names
 from gradgate._probe.training import training
 from gradgate._probe.weights import local_part
 from gradgate._source import callers, line_of
@@ -35,6 +35,13 @@ class _Call:
 
 def _slots(value: object) -> Iterator[tuple[str, Tensor]]:
     return (("".join(f".{key}" for key in path), tensor) for path, tensor in leaves(value, 3))
+
+
+def _argument_name(module: Module, slot: str) -> str:
+    """The innermost key on the way to an input, or else the name of its parameter."""
+    _, _, first, *inner = slot.split(".")
+    names = [key for key in (first, *inner) if not key.isdigit()] or positional_names(module)[int(first) :][:1]
+    return names[-1] if names else ""
 
 
 def _source_of(module: Module) -> str:
@@ -156,6 +163,7 @@ class Ports:
             "gradient": gradient,
             "slot": f"{slot}:{view.axes}",
             "order": call.orders[output, slot],
+            "argument": "" if output else _argument_name(call.module, slot),
         }
         scaled = [[value / scale for value in row] for row in values]
         trace.write("study", what="activation", **call.fields, **port, rows=rows, values=scaled)
