@@ -56,6 +56,8 @@ std::string_view wording_of(Clue clue) {
     case Clue::other_option:
       return "the optimizer's `{option}` is {own:.7g} for {tensors}, and {due:.7g} in the reference. Look at how this "
              "run builds its optimizer and its groups, and at a framework's own configuration";
+    case Clue::other_first_rate:
+      return ". That is the rate of the first update, so a schedule may have set it";
     case Clue::other_weight_decay:
       return "only the {side} decouples the weight decay of {tensors} from the gradient, as AdamW does: the candidate "
              "has {own_optimizer}, and the reference {due_optimizer}";

@@ -96,7 +96,9 @@ std::optional<Diagnosis> diagnosis_of(const Judgement& judgement, const Evidence
     if (judgement.passes_uninterrupted && diagnosis.pattern != Pattern::resume)
       diagnosis.clues.push_back(Clue::only_when_resumed);
     const auto micro_batches = evidence.candidate->trace.most_passes();
-    if (diagnosis.ratio) diagnosis.ratio_names = ratio_names(*diagnosis.ratio, params, micro_batches);
+    // Where both runs have one layout, a factor may equal one of its sizes by chance.
+    if (diagnosis.ratio && std::ranges::count(absent, Circumstance::layouts) == 0)
+      diagnosis.ratio_names = ratio_names(*diagnosis.ratio, params, micro_batches);
     if (judgement.agrees_in_lock_step) diagnosis.clues.push_back(Clue::agrees_in_lock_step);
     if (judgement.cause && judgement.cause->coupling == Coupling::absent && diagnosis.pattern != Pattern::replicas)
       diagnosis.clues.push_back(Clue::lost_after_backward);

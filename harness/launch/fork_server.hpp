@@ -13,8 +13,9 @@
 
 namespace gradgate {
 
-/// An interpreter that has done one Python program's imports, and forks copies of itself: see docs/warm-start.md.
-/// It learns what more to import from those copies, and is started again with less when an import proves unfit.
+/// An interpreter that has done one Python program's imports, and forks copies of itself: see
+/// docs/reference/warm-start.md. It learns what more to import from those copies, and is started again with less when
+/// an import proves unfit.
 class ForkServer {
  public:
   class Process;

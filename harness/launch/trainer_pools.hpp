@@ -10,7 +10,7 @@
 
 namespace gradgate {
 
-/// The job as the built-in trainer reads it: see docs/warm-start.md.
+/// The job as the built-in trainer reads it: see reference/program/job.hpp.
 Json trainer_job(const Job& job);
 
 /// Keeps the built-in trainer's ranks alive between runs, since starting them takes ten times as long as a run.

@@ -9,7 +9,7 @@
 namespace gradgate {
 namespace {
 
-/// A warm start's server has these too, since they act on what it imports: see docs/trace-format.md.
+/// A warm start's server has these too, since they act on what it imports: see docs/reference/trace-format.md.
 Environment device_variables(const Job& job) {
   Environment env;
   if (!job.gpus.empty()) env["CUDA_VISIBLE_DEVICES"] = fmt::format("{}", fmt::join(job.gpus, ","));

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-/// What the log readers refuse. docs/log-formats.md states the same figures.
+/// What the log readers refuse. docs/reference/log-formats.md states the same figures.
 namespace gradgate::logs::limit {
 
 inline constexpr std::size_t file_bytes = std::size_t{2} << 30;

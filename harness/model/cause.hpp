@@ -9,7 +9,7 @@
 
 #include "model/source.hpp"
 
-/// What the looks for a cause have found: see docs/causes.md.
+/// What the looks for a cause have found: see docs/reference/causes.md.
 namespace gradgate {
 
 /// `coupled`: the verdict of a cell that differs only because its loss depends on the whole micro-batch.

@@ -23,6 +23,7 @@
   EACH(start_repeats) \
   EACH(other_optimizer) \
   EACH(other_option) \
+  EACH(other_first_rate) \
   EACH(other_weight_decay) \
   EACH(schedule_ahead) \
   EACH(schedule_length) \

@@ -106,7 +106,8 @@ struct Leak {
   std::int64_t seen = 0;
 };
 
-/// What one rank says of its run. Each member is read from the fact of its name: see docs/trace-format.md.
+/// What one rank says of its run. Each member is read from the fact of its name. Those that any writer may give are
+/// in docs/reference/trace-format.md, and the others are the Python probe's own.
 struct Facts {
   using Names = std::set<std::string>;
 
@@ -151,37 +152,37 @@ struct Facts {
   std::vector<UnfitPatch> unfit_patches;
   std::map<std::string, std::string> versions;
   std::string interpreter;
-  std::string installed_copy;
+  std::string installed_copy;  ///< Of a file that this run should see at another revision.
 
   std::optional<Precision> precision;
   std::string optimizer;
   std::string device;
   std::optional<int> group_size;
   std::map<std::string, std::int64_t> bytes;
-  bool hand_update = false;
+  bool hand_update = false;  ///< The script writes its updates itself.
   bool no_sync = false;
-  std::vector<Site> compiled;  ///< The functions that torch.compile took.
-  Names guessed_places;
-  Names guessed_constants;
+  std::vector<Site> compiled;               ///< The functions that torch.compile took.
+  Names guessed_places;                     ///< Tensors that were placed or paired by convention.
+  Names guessed_constants;                  ///< Those whose first values are the same however they are paired.
   std::map<std::string, std::string> ties;  ///< For each further name of a weight, its first.
 
   std::vector<std::string> dropout;
   std::vector<std::string> batch_norm;
-  std::vector<std::string> random;
-  std::string random_state;
+  std::vector<std::string> random;  ///< The places of draws other than dropout.
+  std::string random_state;         ///< A digest of the generator before the first draw of a pass.
 
-  std::optional<Shuffle> shuffle;
-  std::optional<EpochCut> epoch_cut;
+  std::optional<Shuffle> shuffle;     ///< Of the first `DistributedSampler`; its seed has the epoch added.
+  std::optional<EpochCut> epoch_cut;  ///< A loader that was started again before its end.
   std::optional<bool> epoch_ended;
-  Names eval_rows;
+  Names eval_rows;  ///< Up to 256 fingerprints: those with the smallest checksums.
   std::optional<Census> census;
   std::optional<Census> evaluation_census;
-  std::optional<Census> table;  ///< Of a loop with no loader, which indexes its tensors itself.
-  std::optional<Lookups> lookups;
-  std::optional<double> plateau_metric;
+  std::optional<Census> table;           ///< Of a loop with no loader, which indexes its tensors itself.
+  std::optional<Lookups> lookups;        ///< What the loop took from a tensor by position.
+  std::optional<double> plateau_metric;  ///< The first value that a plateau scheduler was given.
   std::optional<PinTrouble> other_collation;
   std::optional<NextEpoch> next_epoch;
-  std::string overtime_trouble;
+  std::string overtime_trouble;  ///< Why the epoch that the gate cut short did not end.
   bool evaluation_cut = false;
 
   std::optional<double> nudged;
@@ -190,45 +191,45 @@ struct Facts {
   bool master_weights = false;
 
   Names pinned;
-  std::string rows_source;
+  std::string rows_source;  ///< Where the rows were replaced.
   std::string rollouts_source;
-  std::optional<PinTrouble> pin_trouble;
-  std::vector<PinTrouble> unpinnable;
+  std::optional<PinTrouble> pin_trouble;  ///< The first thing that could not be made the same.
+  std::vector<PinTrouble> unpinnable;     ///< Layers and draws that depend on the layout.
 
   bool miniature = false;
   std::vector<Miniature> miniatures;
 
   std::optional<Leak> leak;
   std::int64_t leak_positions = 0;
-  std::string leaks_hidden_by;
+  std::string leaks_hidden_by;  ///< A name in the code, `labels` if those were not found, or `rows` if they mix.
   Names without_gradient;
   Names without_optimizer;
 
   std::optional<bool> checkpoint_written;
   std::optional<Optimizers> optimizers;
   std::vector<OptimizerState> restored_optimizers;
-  std::optional<Miscount> miscount;
+  std::optional<Miscount> miscount;              ///< An optimizer whose own count is not its number of updates.
   std::vector<std::vector<double>> loss_scales;  ///< Each is a step and a scale.
-  std::optional<double> stopped_random;
+  std::optional<double> stopped_random;          ///< A digest of torch's generators at the stop, and at the next start.
   std::optional<double> restored_random;
 
-  std::map<std::string, std::optional<std::string>> averages;
+  std::map<std::string, std::optional<std::string>> averages;  ///< For each copy, the tensor that it follows.
   Names batch_norm_buffers;
   Names broadcast_buffers;
   Names per_pass_buffers;
   Names resized_buffers;
 
   std::vector<StartPiece> start;
-  Names moved_before_start;
+  Names moved_before_start;  ///< By a forward pass before the training.
   bool reseeded = false;
-  Names own_seeds;
+  Names own_seeds;  ///< Of the script's own generators, which a reseeding leaves alone.
   std::vector<OptimizerGroup> options;
 
   bool autocast = false;
-  Names own_norms;
-  Names synced_norms;
+  Names own_norms;     ///< Batch norms that are the script's own, or synchronised.
+  Names synced_norms;  ///< Those that entered a collective of all ranks.
   bool recomputes = false;
-  bool recomputation_checked = false;
+  bool recomputation_checked = false;  ///< Every module was watched for a step.
   std::optional<WrongRecomputation> wrong_recomputation;
   std::optional<RepeatedDraws> repeated_draws;
 };

@@ -4,7 +4,7 @@
 
 namespace gradgate {
 
-/// One comparison of a cell with its reference. docs/thresholds.md says when the judge asks for each.
+/// One comparison of a cell with its reference. docs/reference/thresholds.md says when the judge asks for each.
 struct Look {
   enum class Kind : std::uint8_t {
     as_written,

@@ -35,7 +35,8 @@ struct Definition {
   Form form = Form::number;
   bool exact = false;  ///< Round-off cannot move it, so it is never calibrated.
   int order = 7;       ///< Where a step produces it, so that a cause comes before its effects.
-  /// The relative error allowed without calibration, in fp64, fp32, fp16 or tf32, and bf16: see docs/thresholds.md.
+  /// The relative error allowed without calibration, in fp64, fp32, fp16 or tf32, and bf16: see
+  /// docs/reference/thresholds.md.
   std::array<double, 4> defaults{1e-10, 1e-5, 1e-4, 2e-4};
 };
 

@@ -7,7 +7,7 @@
 namespace gradgate {
 namespace {
 
-/// What only the Python probe reads: see docs/trace-format.md. A default is left out.
+/// What only the Python probe reads: see docs/reference/trace-format.md. A default is left out.
 Json settings_object(const ProbeSettings& settings) {
   const Steering& steering = settings.steering;
   Json object = Json::object();

@@ -13,7 +13,7 @@
 
 namespace gradgate {
 
-/// A change to the initial weights: see docs/trace-format.md.
+/// A change to the initial weights: see docs/reference/trace-format.md.
 struct Nudge {
   double size = 0;
   int seed = 0;
@@ -71,7 +71,7 @@ struct Visit {
 /// What the gate changes in one run, beyond what its scenario says.
 struct Steering {
   Nudge nudge;
-  double shake = 0;  ///< A change to the gradient of the model's outputs: see docs/trace-format.md.
+  double shake = 0;  ///< A change to the gradient of the model's outputs: see docs/reference/trace-format.md.
   bool lock_step = false;
   bool full_precision = false;
   double loss_scale = 0;                    ///< The most that a loss scaler starts from, unless it is 0.

@@ -29,7 +29,7 @@ enum class ThresholdSource : std::uint8_t { defaults, calibrated, user, exact, b
 inline constexpr std::array<std::string_view, 5> source_names{"default", "calibrated", "user", "exact", "band"};
 constexpr const auto& names_of(ThresholdSource) { return source_names; }
 
-/// The term of a threshold's formula that gave its value: see docs/thresholds.md.
+/// The term of a threshold's formula that gave its value: see docs/reference/thresholds.md.
 enum class Term : std::uint8_t {
   exact,
   user,

@@ -6,7 +6,8 @@
 
 namespace gradgate {
 
-/// A linear sketch of a tensor: see docs/trace-format.md. Arithmetic on sketches is arithmetic on their tensors.
+/// A linear sketch of a tensor: see docs/reference/trace-format.md. Arithmetic on sketches is arithmetic on their
+/// tensors.
 struct Sketch {
   std::array<double, 128> values{};
 

@@ -29,7 +29,7 @@ struct Site {
   bool operator==(const Site&) const = default;
 };
 
-/// The line that a mismatch leads to: see docs/causes.md.
+/// The line that a mismatch leads to: see docs/reference/causes.md.
 struct Source {
   enum class Seen : std::uint8_t {
     values,

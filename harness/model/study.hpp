@@ -10,7 +10,7 @@
 #include "model/sketch.hpp"
 #include "model/source.hpp"
 
-/// What one rank recorded of the step that it was asked to study: see docs/trace-format.md.
+/// What one rank recorded of the step that it was asked to study: see docs/reference/trace-format.md.
 namespace gradgate {
 
 /// A mean that the loss is made of, as autograd has it.

@@ -101,7 +101,7 @@ struct Start {
   Step restored;             ///< The weights and buffers that it went on from.
 };
 
-/// What the ranks of one run recorded: see docs/trace-format.md.
+/// What the ranks of one run recorded: see docs/reference/trace-format.md.
 struct Trace {
   std::vector<RankTrace> ranks;  ///< By rank. Empty if nothing recorded.
   std::map<std::int64_t, Step> steps;

@@ -22,7 +22,7 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
-/// The trainer's parameters, typed. docs/builtin-trainer.md describes each.
+/// The trainer's parameters, typed. docs/reference/builtin-trainer.md describes each.
 struct Options {
   Layout layout;
   std::int64_t resume_at = 0;

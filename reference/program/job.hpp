@@ -8,7 +8,9 @@
 
 namespace gradgate::builtin {
 
-/// One training, as docs/warm-start.md describes it.
+/// One training, from `{"params": {…}, "trace": DIR, "logs": DIR, "out": DIR, "nudge": 0, "nudge_seed": 0}`, with a
+/// folder under `keep_weights` or `take_weights` in lock-step. Cold, it is in a file. Warm, each rank connects to the
+/// socket after `--serve`, sends `{"rank": R, "pid": P}`, reads a job as one line, and answers `{"done": true}`.
 struct Job {
   Options options;
   std::optional<std::string> skip_reason;

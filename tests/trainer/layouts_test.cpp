@@ -87,7 +87,7 @@ TEST_F(Layouts, EveryZeroStageAndLossMatchesTheOracleOnThreeRanks) {
 
 TEST_F(Layouts, CombinationsMatchTheOracleOnFourRanks) {
   const Json hard{{"model", "masked"}, {"lora", true}, {"dropout", 0.1}, {"loss", "smoothed"}};
-  const std::string text = source_path("docs/trace-format.md");
+  const std::string text = source_path("docs/reference/trace-format.md");
   expect_oracle_matched(
       4, {{{"tensor_parallel", 4}},
           {{"pipeline_parallel", 4}, {"layers", 4}, {"accumulation", 2}},

@@ -50,7 +50,7 @@ TEST(BuiltinOptions, EveryFaultHasAnExampleThatCanRun) {
 }
 
 TEST(BuiltinOptions, TheManualNamesEveryParameter) {
-  const std::string manual = read_file(source_path("docs/builtin-trainer.md"));
+  const std::string manual = read_file(source_path("docs/reference/builtin-trainer.md"));
   const Json defaults = builtin::default_params();
   for (const auto& [name, value] : defaults.items())
     EXPECT_NE(manual.find('`' + name + '`'), std::string::npos) << name;

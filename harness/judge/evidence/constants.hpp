@@ -5,7 +5,7 @@
 #include "judge/evidence/logged.hpp"
 
 /// The numbers that the judge's rules are tuned by, but for the metrics' defaults in model/metrics.hpp.
-/// docs/thresholds.md gives the grounds. After a change, judge the corpus again.
+/// docs/reference/thresholds.md gives the grounds. After a change, judge the corpus again.
 namespace gradgate::tuned {
 
 /// What depends on the type that a training computes in.

@@ -18,7 +18,7 @@ struct GradientLimit {
   double drift = 0;                 ///< The absolute distance that calibration saw.
 };
 
-/// The `auto` thresholds of the gradients at one step: see docs/thresholds.md.
+/// The `auto` thresholds of the gradients at one step: see docs/reference/thresholds.md.
 class GradientLimits {
  public:
   GradientLimits(const Evidence& evidence, Precision precision, std::int64_t step);

@@ -15,7 +15,7 @@ Tensor sketch_of(const Tensor& values, const Shard& shard = {}) {
 
 double estimated_norm(const Tensor& sketch) { return sketch.square().mean().sqrt().item<double>(); }
 
-/// The signs as docs/trace-format.md defines them.
+/// The signs as docs/reference/trace-format.md defines them.
 double bit_sign(std::uint64_t hash, int64_t bit) { return ((hash >> bit) & 1) != 0 ? -1 : 1; }
 double u_sign(int64_t j, int64_t row) { return bit_sign(mix64(3 * row), j); }
 double v_sign(int64_t i, int64_t column) {

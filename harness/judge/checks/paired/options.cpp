@@ -43,6 +43,7 @@ std::optional<Diagnosis> other_options(const OptimizerGroup& own, const Optimize
     if (other == due.options.end() || (key == "lr" && !judges_rates(in.criteria))) continue;
     if (!(std::abs(value - other->second) > tuned::same_number * std::abs(other->second))) continue;
     fault.clues = {key == "decoupled_weight_decay" ? Clue::other_weight_decay : Clue::other_option};
+    if (key == "lr") fault.clues.push_back(Clue::other_first_rate);
     fault.words = {{"option", key},
                    {"own_optimizer", own.optimizer},
                    {"due_optimizer", due.optimizer},

@@ -1,4 +1,4 @@
-"""What the gate asks of this run (docs/trace-format.md). Needs no torch."""
+"""What the gate asks of this run (docs/reference/trace-format.md). Needs no torch."""
 
 from __future__ import annotations
 
@@ -40,10 +40,10 @@ class Settings(NamedTuple):
 
     # The keys of the JSON object in GRADGATE_SETTINGS.
     pin: Sequence[Pin] = ()
-    record: str = ""
-    replay: str = ""
+    record: str = ""  # The folder that this run records in. A recording is private to one version of the probe.
+    replay: str = ""  # The one that it takes the reference's recording from.
     groups: Sequence[int] = ()  # For each rank, its data-parallel group. Empty: each rank is one.
-    share_rows: bool = False
+    share_rows: bool = False  # The scenario's `fixed_batch`.
     micro_batch: int = 0  # 0: unknown.
     miniature: int = 0  # The ranks that a model which is made small must divide among. 0: the full size.
     leaks: bool = True  # It asks what some positions see.
@@ -57,10 +57,10 @@ class Settings(NamedTuple):
     batches: str = ""
     convert: str = ""
     changed: Sequence[str] = ()  # The files that this run sees at another revision.
-    reseed: bool = False
+    reseed: bool = False  # Each draw before the training comes out otherwise.
     live_norms: Sequence[str] = ()  # The batch norms that pinned noise leaves in training mode.
     lock_step: bool = False
-    shake: float = 0.0
+    shake: float = 0.0  # The share by which the gradient of the model's outputs is changed.
     full_precision: bool = False
     loss_scale: float = 0.0  # The most that a scaler starts from. 0: no limit.
     last_step: int = 0  # Unlike `steps`, it counts those that were skipped.
@@ -70,7 +70,7 @@ class Settings(NamedTuple):
     out: str = ""
     cwd: str = ""
     saved: str = ""
-    stop_at_checkpoint: int = 0
+    stop_at_checkpoint: int = 0  # The run ends when the step after this one begins.
     stops_only_if_saved: bool = False
     first_step: int = 1
 

@@ -1,4 +1,4 @@
-"""The files of a trace whose training is started more than once (docs/trace-format.md). Needs no torch."""
+"""The files of a trace whose training is started more than once (docs/reference/trace-format.md). Needs no torch."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This process's file of the trace (docs/trace-format.md)."""
+"""This process's file of the trace (docs/reference/trace-format.md)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a process learns of its need for a GPU (docs/trace-format.md). Needs no torch.
+"""What a process learns of its need for a GPU (docs/reference/trace-format.md). Needs no torch.
 
 These facts have a file of their own, which all processes share: a script that finds no GPU leaves long before it shows
 that it is a rank.

@@ -1,4 +1,4 @@
-"""Counts the samples of an epoch, with no model, once the gated steps are over (docs/pinning.md).
+"""Counts the samples of an epoch, with no model, once the gated steps are over (docs/reference/pinning.md).
 
 The loader's own sampler is read on from where the training left it, so this is the very epoch that it had begun.
 """

@@ -1,4 +1,4 @@
-"""The sketch and the nudge of a piece of a tensor (docs/trace-format.md)."""
+"""The sketch and the nudge of a piece of a tensor (docs/reference/trace-format.md)."""
 
 from __future__ import annotations
 

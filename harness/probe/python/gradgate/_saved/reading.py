@@ -1,4 +1,4 @@
-"""Writes `saved.json` (docs/trace-format.md). Each process tries as it leaves, so the last one to save has its say."""
+"""Writes `saved.json`. Each process tries as it leaves, so the last one to save has its say."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Lets a training reach the end of its epoch after the gated steps, by ending its loader there (docs/pinning.md).
+"""Lets a training reach the end of its epoch after the gated steps, by ending its loader there.
 
 The script then evaluates, saves and starts its next epoch as it would have much later. Nothing more is trained.
 """

@@ -1,4 +1,4 @@
-"""Sets a run's weights to the reference's after every step, so that drift never builds up (docs/thresholds.md).
+"""Sets a run's weights to the reference's after every step, so that drift never builds up.
 
 Only what the forward pass reads is set. An optimizer keeps its own state, and so its master copies: they feed nothing
 back, and a fault in them must still show.

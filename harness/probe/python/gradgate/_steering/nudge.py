@@ -1,4 +1,4 @@
-"""The slight change to the initial weights that calibrates the thresholds (docs/trace-format.md)."""
+"""The slight change to the initial weights that calibrates the thresholds (docs/reference/trace-format.md)."""
 
 from __future__ import annotations
 

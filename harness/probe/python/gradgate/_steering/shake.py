@@ -1,4 +1,4 @@
-"""Imitates the round-off that splitting a batch adds to its gradient (docs/trace-format.md).
+"""Imitates the round-off that splitting a batch adds to its gradient (docs/reference/trace-format.md).
 
 Each part of a split batch has its gradient rounded at its own size, which is far more than that of the whole where the
 parts cancel. So the gradient of the model's outputs is changed by about one rounding: element by element, and in the

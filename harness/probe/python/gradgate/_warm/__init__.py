@@ -1,1 +1,1 @@
-"""The fork server of docs/warm-start.md."""
+"""The fork server of docs/reference/warm-start.md."""

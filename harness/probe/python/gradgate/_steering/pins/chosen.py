@@ -1,4 +1,4 @@
-"""Some of a step's rows in place of all of them, for the looks at a coupled loss (docs/causes.md)."""
+"""Some of a step's rows in place of all of them, for the looks at a coupled loss (docs/reference/causes.md)."""
 
 from __future__ import annotations
 
