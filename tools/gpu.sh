@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# ./dev test --gpu, and the kit that takes it to a machine with no network. See docs/devices.md.
+# ./dev test --gpu, and the kit that takes it to a machine with no network. See docs/development.md.
 : "${root:?}"
 
 # run_gpu_tests [PART…]. It is called before the environment is entered: the Python on PATH is still the machine's own.

@@ -1,4 +1,4 @@
-# One libFuzzer program for each parser. docs/reference/log-formats.md says how to run them.
+# One libFuzzer program for each parser. docs/development.md says how to run them.
 option(GRADGATE_FUZZ "Add the target `fuzzers`, which needs clang" OFF)
 if(GRADGATE_FUZZ)
   foreach(reader gradgate_trace gradgate_logs)

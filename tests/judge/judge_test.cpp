@@ -199,6 +199,10 @@ TEST_F(Comparison, AnEvaluationOnOtherRowsIsLeftOutButOneThatLosesARowIsNot) {
   candidate.trace.ranks[0].facts.eval_rows = {"a", "x", "y"};
   EXPECT_EQ(verdict().verdict, Verdict::pass);
   EXPECT_THAT(judgement.left_out, Contains(About(Topic::other_evaluation, "eval_loss")));
+  candidate.trace.ranks[0].facts.eval_rows = {"a", "b", "c", "x"};
+  EXPECT_EQ(verdict().verdict, Verdict::pass) << "each takes the first rows of its own stream";
+  reference.trace.ranks[0].facts.evaluation_census = Census{};
+  EXPECT_EQ(verdict().verdict, Verdict::mismatch) << "a loader with an end has the same rows in every layout";
 }
 
 TEST_F(Comparison, AnEvaluationThatTheGateCutIsLeftOutUnlessItsLossIsNan) {

@@ -226,10 +226,16 @@ std::optional<Excuse> evaluated_on_other_rows(const Suspect& it) {
   if (ours.empty() || theirs.empty()) return std::nullopt;
   std::vector<std::string> either;
   std::ranges::set_union(ours, theirs, std::back_inserter(either));
+  std::ranges::stable_sort(either, {}, [](const std::string& row) { return row.substr(row.find('-') + 1); });
   either.resize(std::min(either.size(), tuned::kept_evaluated_rows));
-  const auto both =
-      std::ranges::count_if(either, [&](const auto& row) { return ours.contains(row) && theirs.contains(row); });
-  if (static_cast<double>(both) / static_cast<double>(either.size()) > tuned::other_evaluation) return std::nullopt;
+  const auto share_in = [&](const Facts::Names& rows) {
+    const auto count = std::ranges::count_if(either, [&](const auto& row) { return rows.contains(row); });
+    return static_cast<double>(count) / static_cast<double>(either.size());
+  };
+  // Each may take its first rows from a stream. A run that only loses rows has none that the other lacks.
+  const bool take_their_own =
+      !it.in.reference.fact(&Facts::evaluation_census) && share_in(ours) < 1 && share_in(theirs) < 1;
+  if (!take_their_own && share_in(ours) + share_in(theirs) - 1 > tuned::other_evaluation) return std::nullopt;
   return left_out({Topic::other_evaluation, it.name});
 }
 
