@@ -49,11 +49,13 @@ Machine::Lease::~Lease() {
 }
 
 std::unique_ptr<Machine::Lease> Machine::lease(int processes, const std::function<bool()>& abandoned) {
-  const int slots = by_jobs_ ? 1 : std::min(processes, slots_);
+  const auto slots_for = [&](int count) { return by_jobs_ ? 1 : std::min(count, slots_); };
+  const auto fits = [&](int count) { return slots_for(count) <= free_ && has_memory_for(count); };
+  const int slots = slots_for(processes);
   std::unique_lock lock(mutex_);
   const auto turn = queue_.insert(queue_.end(), processes);
   for (; !stop_requested() && !abandoned(); changed_.wait_for(lock, std::chrono::milliseconds(100))) {
-    if (turn != queue_.begin() || free_ < slots || !has_memory_for(processes)) continue;
+    if (turn != std::ranges::find_if(queue_, fits)) continue;
     queue_.erase(turn);
     processes_ += processes;
     free_ -= slots;

@@ -37,8 +37,8 @@ class Machine {
     int processes;
   };
 
-  /// Waits for room. A run that is too large for the machine gets it alone. Null once it is abandoned, or a stop is
-  /// requested.
+  /// Waits for room, which goes to the earliest run that fits. One that is too large for the machine gets it alone.
+  /// Null once it is abandoned, or a stop is requested.
   std::unique_ptr<Lease> lease(int processes, const std::function<bool()>& abandoned);
 
   /// Each process is taken to need as much memory as the largest so far.

@@ -25,3 +25,4 @@ for index, (inputs, labels) in enumerate(loader, start=1):
     if index % args.accum == 0:
         optimizer.step()
         optimizer.zero_grad()
+torch.distributed.destroy_process_group()

@@ -1,3 +1,6 @@
+#include <atomic>
+#include <thread>
+
 #include "launch/machine.hpp"
 
 #include <gmock/gmock.h>
@@ -67,6 +70,21 @@ TEST(Machine, RunsGoSideBySideOnlyIfTheirMemoryFits) {
   EXPECT_FALSE(has_room());
   first.reset();
   EXPECT_TRUE(has_room()) << "a run that is too large for the machine still gets its turn";
+}
+
+TEST(Machine, ARunThatFitsGoesPastOneThatDoesNot) {
+  if (usable_cores() < 2) GTEST_SKIP() << "one core has room for only one run";
+  Machine machine(0, 1024 * gibibyte);
+  auto first = machine.lease(1, [] { return false; });
+  std::atomic<bool> waits = false;
+  const std::jthread large([&](const std::stop_token& stop) {
+    machine.lease(machine.slots(), [&] {
+      waits = true;
+      return stop.stop_requested();
+    });
+  });
+  while (!waits) std::this_thread::yield();
+  EXPECT_NE(machine.lease(1, [asked = 0]() mutable { return ++asked > 2; }), nullptr);
 }
 
 TEST(Slurm, NodesMayHaveDifferentNumbersOfTasks) {

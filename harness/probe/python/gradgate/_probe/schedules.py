@@ -127,7 +127,7 @@ def _ahead(chain: list[Any], calls: list[int]) -> Iterator[Rates]:
         yield _rates(twins[0])
 
 
-def _read(chain: list[Any], steps: list[int], calls: list[int]) -> dict[int, list[tuple[int, float]]]:
+def _read(chain: list[Any], steps: list[int], calls: list[int], has_risen: bool) -> dict[int, list[tuple[int, float]]]:
     """By the identity of each group. A schedule may raise beyond its end, and one that needs a metric does at once."""
     found: dict[int, list[tuple[int, float]]] = {id(group): [] for group in chain[0].optimizer.param_groups}
     with unwatched(), warnings.catch_warnings(), redirect_stdout(io.StringIO()), suppress(Exception):
@@ -135,8 +135,9 @@ def _read(chain: list[Any], steps: list[int], calls: list[int]) -> dict[int, lis
         for step, rates in zip(steps, _ahead(chain, calls)):
             for points, rate in zip(found.values(), rates):
                 points += [(step, rate)] if math.isfinite(rate) else []
-            if max(rates) <= 0 and any(rate > 0 for points in found.values() for _, rate in points):
+            if has_risen and max(rates) <= 0:
                 break
+            has_risen |= max(rates) > 0
     return found
 
 
@@ -190,7 +191,9 @@ class Schedules:
             calls = {step: int(origin + each * step - _position(first)) for step in _STEPS}
             steps = [step for step, count in calls.items() if count >= 0 and (not pace or step > self._step)]
             counts = "steps" if pace else "calls" if len(set(self._positions[first])) > 1 else "calls_to_come"
-            for key, points in _read(chain, steps, [calls[step] for step in steps]).items():
+            past = (rate for group in first.optimizer.param_groups for _, rate in self._rates.get(id(group), ()))
+            has_risen = pace > 0 and any(rate > 0 for rate in past)
+            for key, points in _read(chain, steps, [calls[step] for step in steps], has_risen).items():
                 rates = (self._rates.get(key, []) if pace else []) + points
                 found[key] = {"schedule": counts if len(points) > 1 or pace else "unread", "rates": rates}
         return [found.get(id(group)) or self._without_scheduler(group, is_stray=is_stray) for group in groups]
