@@ -62,6 +62,11 @@ function(gradgate_test name)
   target_link_libraries(${name}_tests PRIVATE gradgate_support ${ARGN})
   target_precompile_headers(${name}_tests REUSE_FROM gradgate_support)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name} TIMEOUT 600)
+  set(seconds 600)
+  if(name MATCHES "^integration") # Such a test may first install an environment.
+    set(seconds 1800)
+  endif()
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES LABELS ${name} TIMEOUT ${seconds})
   add_dependencies(tests ${name}_tests)
 endfunction()

@@ -370,7 +370,7 @@ std::string_view wording_of(Topic topic) {
     case Topic::frozen_norms:
       return "{0} in training mode";
     case Topic::no_census:
-      return "which samples an epoch holds, as no DataLoader with an end gives them";
+      return "which samples an epoch holds, as {0:=no DataLoader with an end gives them|a resumed run is not counted}";
     case Topic::partly_read:
       return "what {0:=the evaluation's|an epoch's} samples hold, beyond {1}{2:? of |}{3:=| (all their indices were "
              "counted)}";

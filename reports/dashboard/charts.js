@@ -97,9 +97,6 @@ function stepMarks(metric) {
 
 const lineMode = (metric) => (metric.steps.length > 60 ? "lines" : "lines+markers");
 
-/** Plotly reads tags in a label. */
-const plotText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
-
 function curveChart(name, metric, { reference_name: referenceName, candidate_name: candidateName }) {
   return chart(name, `${name} by step, in this cell and in its reference`, 240, () => ({
     traces: [

@@ -22,6 +22,7 @@ class Mixture(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.router = nn.Linear(task.WIDTH, EXPERTS, bias=False)
+        torch.manual_seed(1 + rank)  # Or each rank would draw the same experts.
         own = torch.randn(EXPERTS // ranks, task.WIDTH, task.WIDTH) / 4
         if args.store == "dtensor":
             own = DTensor.from_local(own, init_device_mesh("cpu", (ranks,)), [Shard(0)])

@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <set>
+
+#include "common/text.hpp"
 #include "reports/outputs.hpp"
 #include "samples.hpp"
 #include "support/sandbox.hpp"
@@ -70,6 +73,21 @@ TEST(Writers, AFindingSaysWhatWasComparedAndItsNumbersAddUp) {
   EXPECT_THAT(text, HasSubstr("rows count with the wrong weights (mismatch: 2 ranks against one device)"));
   EXPECT_THAT(text, HasSubstr("step 1, a gradient is off by 14%; loss, 1.00003 times the reference"));
   EXPECT_THAT(text, HasSubstr("error 0.14, 70000x of its threshold 2e-06"));
+}
+
+/// They run as one script, which a browser would refuse whole. Only the integration tests have a browser.
+TEST(Writers, NoTwoOfTheDashboardsScriptsDeclareOneName) {
+  std::multiset<std::string> names;
+  for (const auto& file : fs::directory_iterator(source_path("reports/dashboard"))) {
+    if (file.path().extension() != ".js") continue;
+    for (const auto& line : split(read_file(file), '\n')) {
+      if (!line.starts_with("const ") && !line.starts_with("let ") && !line.starts_with("function ")) continue;
+      const auto start = line.find(' ') + 1;
+      names.insert(line.substr(start, line.find_first_of(" (", start) - start));
+    }
+  }
+  EXPECT_GT(names.size(), 10U);
+  for (const auto& name : names) EXPECT_EQ(names.count(name), 1U) << name;
 }
 
 TEST(Writers, APassOnTheLossAloneSaysSo) {

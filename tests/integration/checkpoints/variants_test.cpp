@@ -18,7 +18,8 @@ TEST(Resume, GoesIntoAnotherWorldSizeAndBlamesALayoutThatFailsWithoutIt) {
 
 TEST(Resume, PinnedRowsDoNotHideALostPlace) {
   gate_cases(Sandbox(), "resumes.py", resuming("world_size: 2, resume_at: 6, habit: rows_by_layout"),
-             {{"none", "pass", "the order of the rows"}, {"rewinds", "mismatch resume", "due at step 6"}});
+             {{"none", "pass", "which samples an epoch holds, as a resumed run is not counted"},
+              {"rewinds", "mismatch resume", "due at step 6"}});
 }
 
 TEST(Resume, AGeneratorThatIsNotRestoredIsAWarning) {

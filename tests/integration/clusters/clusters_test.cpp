@@ -97,7 +97,7 @@ TEST_P(Cluster, RanksKnowTheirNodeHoweverTheyAreDealtOut) {
   box.write("place.sh", R"(echo $RANK:$GROUP_RANK/$GROUP_WORLD_SIZE:$LOCAL_RANK/$LOCAL_WORLD_SIZE >> places-$WORLD_SIZE
 echo step 1 loss 1.5
 )");
-  write_scenario(fmt::format("command: sh place.sh\n  launcher_args: {}",
+  write_scenario(fmt::format("command: sh place.sh\n  probe: false\n  writable: .\n  launcher_args: {}",
                              GetParam() == "srun" ? "[--distribution=cyclic]" : "[--map-by, node]"),
                  "grid: {world_size: [3]}\n");
   const auto ran = on_cluster("gradgate run gate.yaml");

@@ -60,7 +60,7 @@ TEST(Frameworks, ADeepSpeedThatAccelerateLeavesOutDoesNotPass) {
   EXPECT_THAT(gated.cells.at(0).at("explanation").get<std::string>(), ::testing::HasSubstr("runs plain DDP"));
 }
 
-TEST(Frameworks, APretrainedModelUnderFsdpAndZero3) { gate_framework("pretrained", 2, 23); }
+TEST(Frameworks, APretrainedModelUnderFsdpAndZero3) { gate_framework("pretrained", 2, 21); }
 
 TEST(Frameworks, LoraWithCheckpointingUnderZero3) { gate_framework("lora", 3, 10); }
 

@@ -257,7 +257,8 @@ Observations check_data(const CheckInput& in, const Observations& /*earlier*/) {
     const EpochFaults epochs(in.evidence, fact);
     const bool is_training = fact == &Facts::census;
     if (!epochs.is_known()) {
-      if (is_training && in.evidence.pinned(Pin::samples)) found.leave_out(Topic::no_census);
+      if (is_training && in.evidence.pinned(Pin::samples))
+        found.leave_out(Topic::no_census, !in.candidate.starts.empty());
       continue;
     }
     compared += static_cast<std::size_t>(epochs.due.drawn);
