@@ -2,6 +2,7 @@ import json
 import threading
 
 from gradgate import _trace
+from gradgate._probe.hooks import unwatched
 
 
 def test_the_header_comes_first_though_a_thread_writes_while_the_file_is_opened(tmp_path, monkeypatch):
@@ -18,3 +19,22 @@ def test_the_header_comes_first_though_a_thread_writes_while_the_file_is_opened(
     trace.open((0, 1))
     lines = (tmp_path / "rank-0.jsonl").read_text().splitlines()
     assert [json.loads(line)["type"] for line in lines] == ["header", "fact"]
+
+
+def test_a_loaders_thread_that_is_unwatched_leaves_the_training_watched(monkeypatch):
+    monkeypatch.setattr(_trace.trace, "active", True)
+    inside, seen = threading.Barrier(2), []
+
+    def collate_again():
+        with unwatched():
+            seen.append(_trace.trace.active)
+            inside.wait()
+            inside.wait()
+
+    thread = threading.Thread(target=collate_again)
+    thread.start()
+    inside.wait()
+    seen.append(_trace.trace.active)
+    inside.wait()
+    thread.join()
+    assert seen == [False, True]

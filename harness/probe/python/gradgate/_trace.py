@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,18 +39,31 @@ def _append(file: int, records: Iterable[Record]) -> None:
         data = data[os.write(file, data) :]
 
 
+class _Aside(threading.local):
+    is_on = False
+
+
 class Trace:
     """Holds records back until the process shows that it trains, so that launchers and helpers leave no file."""
 
     def __init__(self) -> None:
         self.folder = ""
-        self.active = False
+        self._active = False
+        self.aside = _Aside()  # A thread may step aside from the probe, while the others go on being watched.
         self.failure = ""
         self.rank, self.world_size = 0, 1
         self.start = 0  # Counts the starts of a training that resumes, from 1.
         self._file: int | None = None
         self._held: list[Record] = []
         self._facts: Record = {}
+
+    @property
+    def active(self) -> bool:
+        return self._active and not self.aside.is_on
+
+    @active.setter
+    def active(self, value: bool) -> None:
+        self._active = value
 
     @property
     def is_open(self) -> bool:

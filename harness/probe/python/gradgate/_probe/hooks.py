@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from gradgate._session import session
 from gradgate._trace import trace
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -39,11 +40,18 @@ def is_probing() -> bool:
 @contextmanager
 def unwatched() -> Iterator[None]:
     """For the user's code, when it is the probe that calls it."""
-    was_active, trace.active = trace.active, False
+    if threading.current_thread() is session.thread:  # Its backward pass may run in other threads.
+        was_active, trace.active = trace.active, False
+        try:
+            yield
+        finally:
+            trace.active = was_active
+        return
+    was_aside, trace.aside.is_on = trace.aside.is_on, True
     try:
         yield
     finally:
-        trace.active = was_active
+        trace.aside.is_on = was_aside
 
 
 def guarded(action: Callable[..., Any], *args: Any) -> Any:

@@ -31,6 +31,7 @@ from gradgate._trace import launched_as, trace
 Feature = TypeVar("Feature", bound=Listener)
 
 _MOST_SKIPPED = 32  # Enough for a scaler to halve the largest scale in use down to 1.
+_making_listeners = threading.Lock()
 
 
 class Training:
@@ -49,8 +50,11 @@ class Training:
 
     @cached_property
     def _listeners(self) -> list[Listener]:
-        self._continue_after(self._steps_before())
-        return [kind() for kind in _patches.listeners() if kind.is_wanted()]
+        with _making_listeners:  # A thread that loads batches may ask first.
+            if "_listeners" not in vars(self):
+                self._continue_after(self._steps_before())
+                self._listeners = [kind() for kind in _patches.listeners() if kind.is_wanted()]
+            return self._listeners
 
     @property
     def last_step(self) -> int:
