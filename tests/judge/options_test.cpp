@@ -43,6 +43,15 @@ TEST_F(OptimizerOptions, AreComparedTensorByTensorHoweverTheyAreGrouped) {
   EXPECT_EQ(verdict().verdict, Verdict::pass);
 }
 
+TEST_F(OptimizerOptions, OneThatActsLateIsDatedWhereTheWeightsPart) {
+  own()[0].options["weight_decay"] = 0.5;
+  EXPECT_EQ(verdict().first_divergence.value().step, 1);
+  add(candidate.trace.steps[2].parameters["up.weight"], random_tensor(99, 1), 1);
+  const CellReport cell = verdict();
+  EXPECT_EQ(cell.pattern, Pattern::options);
+  EXPECT_EQ(cell.first_divergence.value().step, 2);
+}
+
 TEST_F(OptimizerOptions, OnlyKindsThatAreKnownCanDiffer) {
   own()[0].optimizer = own()[0].kind = "RAdam";
   EXPECT_THAT(verdict().diagnosis.value().clues, ElementsAre(Clue::other_optimizer));

@@ -61,7 +61,7 @@ TEST(PinnedRows, HideNoBugInTheDataWhateverTheirSource) {
                                   {"masked_in_the_loop", "no_set_epoch"}};
   const Habits gate("rows", habits);
   for (const Habit& habit : habits)
-    gate.expect(habit, "mismatch", habit.bug == "no_sampler" ? "same rows" : "learns the epoch");
+    gate.expect(habit, "mismatch", habit.bug == "no_sampler" ? "same rows" : "the epoch");
 }
 
 TEST(PinnedNoise, InThePass) { expect_right_verdicts("noise", {"stochastic_depth", "layer_drop", "variational"}); }

@@ -155,10 +155,17 @@ class GroupFaults {
   std::map<std::pair<const OptimizerGroup*, const OptimizerGroup*>, std::optional<Diagnosis>> known_;
 };
 
+/// An option such as a second moment's rate does nothing in the first update. The runs part where it begins to act.
+std::int64_t step_of_effect(const Observations& earlier) {
+  if (!earlier.has_failed(metric::parameters)) return 1;
+  const auto step = earlier.metrics.at(metric::parameters).first_bad_step.value_or(0);
+  return step > 1 && earlier.agrees_through(metric::gradients, step) ? step : 1;
+}
+
 }  // namespace
 
 /// A few steps in 16 bits cannot show a weight decay or a second moment, and no few steps show the end of a schedule.
-Observations check_options(const CheckInput& in, const Observations& /*earlier*/) {
+Observations check_options(const CheckInput& in, const Observations& earlier) {
   if (in.criteria.is_off(metric::options) || in.steps.empty()) return {};
   if (in.reference.fact(&Facts::options).empty() && in.candidate.fact(&Facts::options).empty()) return {};
   Observations found;
@@ -184,6 +191,7 @@ Observations check_options(const CheckInput& in, const Observations& /*earlier*/
   }
   if (faults.unknown_kind) found.left_out.push_back(*faults.unknown_kind);
   if (faults.has_unread_rates) found.leave_out(Topic::rates_ahead, in.candidate.last_step());
+  if (first && first->pattern == Pattern::options) first->step = step_of_effect(earlier);
   found.metrics[metric::options] = count_report(first ? first->step : 1, compared, wrong);
   if (!first) return found;
   first->metric = metric::options;
