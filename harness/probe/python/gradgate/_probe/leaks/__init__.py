@@ -120,9 +120,8 @@ class Leaks(Listener):
         if not (vocabularies or takes_integers):
             return
         try:
-            compiles = (
-                "torch_xla" if any(output.device.type == "xla" for output in outputs) else ""
-            )  # At every question.
+            # XLA would compile new graphs for every question.
+            compiles = "torch_xla" if any(output.device.type == "xla" for output in outputs) else ""
             if hindrance := compiles or _sharding(modules) or min(_hindrances, default=""):
                 raise HiddenError(hindrance)
             with _leaving_no_trace(modules):

@@ -79,9 +79,8 @@ def _rows(tensor: Tensor) -> Tensor:
 class Pairing:
     def __init__(self, inventory: Inventory, wholes: Mapping[str, Tensor]) -> None:
         self.guessed: list[str] = []
-        self.guessed_constants: list[
-            str
-        ] = []  # By the reference's names. Right or wrong, these leave the start as it is.
+        # By the reference's names. Right or wrong, these leave the start as it is.
+        self.guessed_constants: list[str] = []
         self._wholes, self._numbering = wholes, Numbering(wholes)
         pieces = {name: own for name, weight in inventory.weights.items() if (own := weight.values())}
         self._shapes = {name: own[0].shape for name, own in pieces.items()}
