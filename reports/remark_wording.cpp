@@ -398,8 +398,8 @@ std::string_view wording_of(Topic topic) {
              "agreement proves nothing. Gate more steps, if layers start at zero and open one by one, or else the full "
              "size";
     case Topic::leaks_unchecked:
-      return "whether a position sees its label, padding or another document, as {0:=the gate cannot repeat a backward "
-             "pass with|the gate did not find the labels' positions in the loss|the rows of a batch see each other|the "
+      return "whether a position sees its label, padding or another document, as {0:=the gate runs no backward pass "
+             "of its own with|the gate did not find the labels' positions in the loss|the rows of a batch see each other|the "
              "gate's own backward pass raised}{1:? `|`}";
     case Topic::without_gradient:
       return "{0:#trainable weight} got no gradient in {1:#step}: {2}. If that is not meant, look for a `detach`, a "
