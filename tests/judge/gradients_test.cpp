@@ -105,15 +105,16 @@ class LockStep : public ::testing::Test {
     const auto calibration = calibrate(reference, bf16_run(2, 0.05));
     const auto scatter = measure_scatter(reference, following(reference, bf16_run(5, 0.0045)));
     asked.clear();
-    Inquiry inquiry(criteria, [&](const Look& look) {
+    const auto runs = [&](const Look& look) {
       asked.push_back(look.kind);
       const bool second = look.kind == Kind::perturbed;
-      Evidence evidence{{&reference}, &free, &calibration.value()};
+      Evidence evidence{{&reference}, &free};
       if (!look.steering.lock_step) return evidence;
       evidence.candidate = second ? &locked_again : &locked;
       evidence.lock_step = {.other_forward = &scatter.value()};
       return evidence;
-    });
+    };
+    Inquiry inquiry(criteria, runs, [&](const Evidence&) { return &calibration.value(); });
     return report_cell(decide(inquiry), criteria);
   }
 

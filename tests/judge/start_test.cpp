@@ -60,10 +60,11 @@ class OwnWeights : public Comparison {
 
   std::vector<Clue> clues() {
     const auto calibration = calibrate(reference, nudged);
-    Inquiry inquiry(criteria, [&](const Look& look) {
+    const auto runs = [&](const Look& look) {
       const bool again = look.steering.reseed;
-      return Evidence{{again ? &reseeded : &reference}, again ? &reseeded_candidate : &candidate, &calibration.value()};
-    });
+      return Evidence{{again ? &reseeded : &reference}, again ? &reseeded_candidate : &candidate};
+    };
+    Inquiry inquiry(criteria, runs, [&](const Evidence&) { return &calibration.value(); });
     const JudgedLook seen = decide(inquiry);
     looks = inquiry.looks().size();
     judgement = seen.judgement;

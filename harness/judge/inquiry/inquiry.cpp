@@ -63,11 +63,11 @@ void Inquiry::judge_look(JudgedLook& seen) {
   Evidence& evidence = seen.evidence;
   const Criteria criteria = criteria_of(evidence.look, criteria_);
   // No threshold is needed to see that two runs start from other weights.
-  if (calibrate_ && looks_.size() == 1 && (evidence.starts_apart() || evidence.holds_other_tensors())) {
+  if (looks_.size() == 1 && (evidence.starts_apart() || evidence.holds_other_tensors())) {
     seen.judgement = judge(evidence, criteria);
     if (gives_way_to_pinned_weights(seen, criteria)) return;
   }
-  if (calibrate_) evidence.calibration = calibrate_(evidence);
+  evidence.calibration = calibrate_(evidence);
   if (evidence.look.kind != Look::Kind::reference_repeated) add_other_looks(evidence);
   seen.judgement = judge(evidence, criteria);
 }

@@ -20,10 +20,10 @@ class Inquiry {
   /// Makes the runs of a look. They must outlive the inquiry.
   using Runs = std::function<Evidence(const Look&)>;
 
-  /// Makes the run that calibrates a look, if `Runs` has left that out. Null if it fails.
+  /// Makes the run that calibrates a look, which `Runs` leaves out. Null if it fails.
   using Calibrate = std::function<const Calibration*(const Evidence&)>;
 
-  Inquiry(Criteria criteria, Runs runs, Calibrate calibrate = {})
+  Inquiry(Criteria criteria, Runs runs, Calibrate calibrate)
       : criteria_(std::move(criteria)), runs_(std::move(runs)), calibrate_(std::move(calibrate)) {}
 
   /// Takes a look, unless it has been taken. If the runs part at an overflow, it and all later looks have a lower
