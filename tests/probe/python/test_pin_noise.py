@@ -2,6 +2,8 @@
 
 import copy
 import random
+import threading
+from itertools import chain, repeat
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from test_layouts import ddp, fsdp1, fsdp2_after_an_evaluation, tensor_parallel,
 from test_pin_rows import drawn_in_the_loop, shuffled
 from torch import nn
 from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader
 from trainings import NAMES, assert_same, batch, loss_of, network, train
 
 
@@ -132,3 +135,31 @@ def test_a_draw_that_cannot_be_pinned_is_named(pinned):
     (unpinnable,), trouble = candidate.fact("unpinnable"), candidate.fact("pin_trouble")
     assert "poisson" in unpinnable["what"] and "last axis" in trouble["what"]
     assert unpinnable["place"] == trouble["place"] and trouble["place"].startswith("test_pin_noise.py:")
+
+
+def elsewhere(action):
+    thread = threading.Thread(target=action)
+    thread.start()
+    thread.join()
+
+
+def start_a_loader():
+    next(iter(DataLoader(range(4), 2, shuffle=True)))
+
+
+@pytest.mark.parametrize(
+    ("in_first_pass", "in_every_pass", "places"),
+    [
+        (start_a_loader, None, []),
+        (start_a_loader, lambda: torch.rand(1), ["the forward pass"]),
+        (lambda: torch.rand(1), None, ["the forward pass"]),
+    ],
+)
+def test_a_draw_by_another_thread_is_named_unless_it_only_loads_batches(pinned, in_first_pass, in_every_pass, places):
+    def training():
+        model, actions = network(), chain([in_first_pass], repeat(in_every_pass))
+        model.register_forward_hook(lambda *_: elsewhere(next(actions)))
+        train(model)
+
+    _, candidate = pinned(training, 1, pin=["noise"])
+    assert [each["place"] for each in candidate.fact("unpinnable") or []] == places

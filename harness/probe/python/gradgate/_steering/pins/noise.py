@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import weakref
 from typing import Any
 
@@ -18,12 +19,15 @@ from gradgate._probe.models import Inventory, has_weights
 from gradgate._probe.modes import dispatch_switch
 from gradgate._probe.noise import note_unpinnable, pinned_norms
 from gradgate._probe.training import training
+from gradgate._session import session
 from gradgate._settings import settings
 from gradgate._steering.pins.fixed_draws import FixedDraws
 from gradgate._steering.pins.host_seed import HostSeed
 from gradgate._steering.pins.outcome import is_asked_for, note_pinned, note_trouble
 from gradgate._steering.pins.rows import PinRows
 from gradgate._steering.store import store
+
+_UNSEEN_DRAW = "a random draw that PyTorch's dispatcher does not show"
 
 
 class PinNoise(Listener):
@@ -40,6 +44,8 @@ class PinNoise(Listener):
         self._is_in_a_call = False  # Lightning's `training_step` may hold several passes and updates.
         self._was_closed = False
         self._generators: tuple[int, list[int]] | None = None  # The seed and the states, since the last look at them.
+        self._has_a_loading_thread = False
+        self._always_escapes: dict[str, bool] = {}  # By place, since there has been such a thread.
         self._host = HostSeed()
         self._host_ends: set[int] = set()
         self._norms: weakref.WeakKeyDictionary[Module, list[weakref.ref[Module]]] = weakref.WeakKeyDictionary()
@@ -52,6 +58,9 @@ class PinNoise(Listener):
             if norm in pinned_norms:  # By a pass before the training.
                 pinned_norms.remove(norm)
                 norm.training = True
+
+    def before_fetch(self) -> None:
+        self._has_a_loading_thread |= threading.current_thread() is not session.thread
 
     def before_forward(self, call: Call) -> None:
         self._freeze_batch_norm(call.module)
@@ -91,11 +100,14 @@ class PinNoise(Listener):
             for line, _ in sorted(widths - {tuple(width) for rank in recorded for width in rank["widths"]}):
                 note_trouble("the last axis of a random draw has another length than in the reference", line)
             if ends - {end for rank in recorded for end in rank["ends"]}:
-                note_trouble("the forward pass draws more or fewer numbers from NumPy or `random` than the reference's")
+                who = "the forward pass" + (", or a thread that loads batches," if self._has_a_loading_thread else "")
+                note_trouble(f"{who} draws more or fewer numbers from NumPy or `random` than the reference's")
 
     def end(self) -> None:
         self._is_in_a_call = False
         self._close()
+        for where in filter(self._always_escapes.get, self._always_escapes):
+            note_unpinnable(_UNSEEN_DRAW, where)
 
     def _open(self) -> None:
         self._look_for_escapes("the training loop")
@@ -121,8 +133,13 @@ class PinNoise(Listener):
             return
         (seed, states), was_let_through = self._generators, self._draws.has_let_through
         self._keep_generators()
-        if seed == self._generators[0] and not was_let_through and generators.have_moved(states, self._generators[1]):
-            note_unpinnable("a random draw that PyTorch's dispatcher does not show", where)
+        if seed != self._generators[0] or was_let_through:
+            return
+        has_moved = generators.have_moved(states, self._generators[1])
+        if self._has_a_loading_thread:  # It draws at any time, for rows that are pinned. A kernel draws in every pass.
+            self._always_escapes[where] = has_moved and self._always_escapes.get(where, True)
+        elif has_moved:
+            note_unpinnable(_UNSEEN_DRAW, where)
 
     def _freeze_batch_norm(self, module: Module) -> None:
         """Also in a pass without gradients, which would move the running statistics."""
