@@ -382,8 +382,11 @@ std::string_view wording_of(Topic topic) {
       return "the loss's value, and how micro-batches of other rows add up, as the loss is coupled";
     case Topic::generated_tokens:
       return "which tokens are generated";
+    case Topic::before_the_call:
+      return "what the loop computes from its rows and draws before it calls the model, weights for the loss too, as "
+             "the reference's results took its place";
     case Topic::own_draws:
-      return "the script's own random draws, of which each row got the same, at {0}";
+      return "the script's own random draws at {0}, which the gate made alike in both runs";
     case Topic::unfit_feature:
       return "the probe's feature `{0}`, as its patch of `{1}` does not fit these libraries";
 
@@ -399,7 +402,8 @@ std::string_view wording_of(Topic topic) {
              "size";
     case Topic::leaks_unchecked:
       return "whether a position sees its label, padding or another document, as {0:=the gate runs no backward pass "
-             "of its own with|the gate did not find the labels' positions in the loss|the rows of a batch see each other|the "
+             "of its own with|the gate did not find the labels' positions in the loss|the rows of a batch see each "
+             "other|the "
              "gate's own backward pass raised}{1:? `|`}";
     case Topic::without_gradient:
       return "{0:#trainable weight} got no gradient in {1:#step}: {2}. If that is not meant, look for a `detach`, a "

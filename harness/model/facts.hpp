@@ -69,6 +69,7 @@ struct OptimizerGroup {
   std::string schedule;  ///< What the keys of `rates` count, or why there are none.
   std::map<std::int64_t, double> rates;
   std::optional<Site> source;  ///< Where the optimizer was made.
+  std::vector<Site> callers;   ///< The user's own calls around that, innermost first.
   bool operator==(const OptimizerGroup&) const = default;
 };
 
@@ -161,6 +162,7 @@ struct Facts {
   std::map<std::string, std::int64_t> bytes;
   bool hand_update = false;  ///< The script writes its updates itself.
   bool no_sync = false;
+  std::map<std::string, Site> slips;        ///< By the name of their `Source::Seen`.
   std::vector<Site> compiled;               ///< The functions that torch.compile took.
   Names guessed_places;                     ///< Tensors that were placed or paired by convention.
   Names guessed_constants;                  ///< Those whose first values are the same however they are paired.
@@ -191,7 +193,8 @@ struct Facts {
   bool master_weights = false;
 
   Names pinned;
-  std::string rows_source;  ///< Where the rows were replaced.
+  std::string rows_source;   ///< Where the rows were replaced.
+  bool rows_in_use = false;  ///< So was all that the loop had made of them, in the call of the model and in the loss.
   std::string rollouts_source;
   std::optional<PinTrouble> pin_trouble;  ///< The first thing that could not be made the same.
   std::vector<PinTrouble> unpinnable;     ///< Layers and draws that depend on the layout.

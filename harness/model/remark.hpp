@@ -174,6 +174,7 @@ enum class Topic : std::uint8_t {
   padded_step,
   coupled_value,
   generated_tokens,
+  before_the_call,
   own_draws,
   unfit_feature,
 

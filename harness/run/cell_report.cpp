@@ -84,7 +84,10 @@ CellReport report_cell(const JudgedLook& decisive, const Criteria& criteria) {
   const Run& reference = evidence.reference();
   const bool reference_failed =
       reference.outcome.kind != Outcome::Kind::finished || cell.pattern == Pattern::no_training;
-  cell.ranks = report_ranks(reference_failed ? reference : *evidence.candidate, cell.verdict != Verdict::pass);
+  const Run& shown = reference_failed ? reference : *evidence.candidate;
+  // A script that cannot end its epoch early logs an error of the gate's making.
+  const bool was_cut_short = shown.finished() && shown.trace.fact(&Facts::epoch_ended) == false;
+  cell.ranks = report_ranks(shown, cell.verdict != Verdict::pass && !was_cut_short);
   apply_expectation(criteria.expectation, judgement, cell);
   const bool is_met = criteria.question == Question::differs && cell.verdict == Verdict::pass;
   cell.explanation = is_met ? cell.notes.front() : explanation_of(cell);

@@ -23,6 +23,7 @@ void list_pins(const Evidence& evidence, Observations& found) {
   if (evidence.look.steering.chosen.in_every_step()) found.leave_out(Topic::coupled_value);
   if (const auto& source = candidate.fact(&Facts::rows_source); !source.empty())
     found.note(Topic::rows_pinned_at, source);
+  if (candidate.fact(&Facts::rows_in_use)) found.leave_out(Topic::before_the_call);
   if (const auto& source = candidate.fact(&Facts::rollouts_source); !source.empty()) {
     found.leave_out(Topic::generated_tokens);
     found.note(Topic::generations_pinned_at, source);

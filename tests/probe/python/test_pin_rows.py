@@ -239,9 +239,27 @@ def counted_before_the_call(model):
         yield model(x).square().sum() / total
 
 
+def tallied(in_the_loss):
+    def losses(model):
+        tally = torch.zeros(2)
+        while True:
+            each = model(torch.randn(layout()[2], 5)).square()
+            tally.add_(torch.stack([each.detach().sum(), each.detach().max()]))
+            yield (each / tally[1] if in_the_loss else each).mean()
+
+    return losses
+
+
+def test_a_tally_that_only_the_log_reads_is_no_trouble(pinned):
+    reference, candidate = pinned(lambda: fit(tallied(in_the_loss=False)))
+    assert_pinned(reference, candidate)
+    assert candidate.fact("rows_in_use") is True
+
+
 @pytest.mark.parametrize(
     ("losses", "settings", "words"),
     [
+        (tallied(in_the_loss=True), {}, "cannot be divided into rows"),
         (counted_before_the_call, {}, "a factor of the loss"),
         (shuffled, {"byte_limit": 9}, "limit"),
     ],

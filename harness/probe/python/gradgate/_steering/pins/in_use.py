@@ -27,6 +27,8 @@ from gradgate._steering.pins.groups import is_model_parallel
 from gradgate._steering.pins.stream import Part
 from gradgate._steering.pins.trees import copied, plain
 
+Doubt = tuple[str, str]  # What could not be replaced, and where.
+
 CALL = "call"
 _SMALL = 4096
 _INDEXING = ("__getitem__", "narrow", "select", "chunk", "split", "unbind", "index_select", "tensor_split")
@@ -103,7 +105,9 @@ class RowsInUse(TorchFunctionMode):
         """A pass with `count` rows of so many elements each. With no parts, it is recorded."""
         self.count, self._elements, self._parts = count, elements, parts
         self.recorded: dict[str, Any] = {}
-        self.doubts: list[tuple[str, str]] = []
+        self.doubts: list[Doubt] = []
+        self._in_doubt: Any = WeakIdKeyDictionary()  # A tally for the log may never meet anything that is trained.
+        self._latest_doubt: Doubt | None = None
         self._uses: Counter[str] = Counter()
         self._is_computed: Any = WeakIdKeyDictionary()  # True from the model's result, false from replaced rows.
         self._replaced: dict[int, tuple[Tensor, Tensor]] = {}
@@ -152,7 +156,11 @@ class RowsInUse(TorchFunctionMode):
             may_replace = False  # The script is still picking its own rows, so their turn comes later.
         use = _Use(self, name, name == CALL or bool(computed), may_replace)
         tree = use.fill(tree, [part.of(part.value.get(key)) for part in self._parts])
-        self.doubts += [(doubt, users_line()) for doubt in use.doubts]
+        doubts = [(doubt, users_line()) for doubt in use.doubts]
+        if name == CALL:
+            self.doubts += doubts + self._doubts_of(found)
+        else:
+            self._latest_doubt = next(iter(doubts), None)
         return tuple(tree[n] for n in range(len(args))), {key: tree[key] for key in kwargs}
 
     def _copy(self, tensor: Tensor) -> Tensor | None:
@@ -194,6 +202,18 @@ class RowsInUse(TorchFunctionMode):
         return own[:given] if is_due and 0 < given < self.count and not self.follows(own) else own
 
     def _after(self, arguments: Arguments, result: object) -> None:
-        known = [tensor for tensor in _all_tensors(arguments) if self.follows(tensor)]
+        given = _all_tensors(arguments)
+        known = [tensor for tensor in given if self.follows(tensor)]
         if known:
             self.mark(result, computed=any(t.requires_grad or self._is_computed[t] for t in known))
+        doubt, self._latest_doubt = self._latest_doubt or next(iter(self._doubts_of(given)), None), None
+        if doubt is None:
+            return
+        for tensor in given[:1] if result is None else _all_tensors(result):  # An assignment returns nothing.
+            if tensor.requires_grad:
+                self.doubts.append(doubt)
+            else:
+                self._in_doubt[tensor] = doubt
+
+    def _doubts_of(self, tensors: list[Tensor]) -> list[Doubt]:
+        return [self._in_doubt[tensor] for tensor in tensors if tensor in self._in_doubt]

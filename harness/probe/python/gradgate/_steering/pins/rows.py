@@ -298,6 +298,7 @@ class PinRows(Listener):
             self._batches.append((stream, current.rows, used if current.is_replaced_in_use else None))
         if current.is_replaced_in_use:
             trace.fact("rows_source", trace.known("rows_source") or f"the model's call at {current.line}")
+            trace.fact("rows_in_use", True)
             for what, line in self._in_use.doubts:
                 note_trouble(what, line)
 
