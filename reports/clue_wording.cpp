@@ -301,7 +301,8 @@ std::string_view wording_of(Clue clue) {
       return "the modules' outputs agree at step {step}, and the backward pass first differs in {module}: the gradient "
              "that reaches `{part}` is off by {off}. Look at what uses its result after {line}";
     case Clue::module_weight_gradient:
-      return ". All that passes between the modules agrees, so it arises in {module} or after the backward pass";
+      return ". All that passes between the modules agrees, so it arises where the weights of {module} are used, or "
+             "after the backward pass";
     case Clue::look_at_other_rows:
       return "[layouts:. Look for something there that depends on which rows share a batch, or on how they are split]"
              "[padding:, as their padding may]";
@@ -327,6 +328,18 @@ std::string_view wording_of(Clue clue) {
       return ". The loss that is given to backward is made at {source}";
     case Clue::line_optimizer:
       return ". The optimizer is made at {source}";
+    case Clue::line_summed:
+      return ". The ranks' gradients are added up at {source}";
+    case Clue::line_option:
+      return ". That option is named at {source}, a line that differs from the reference's";
+    case Clue::line_cleared:
+      return ". Only this run clears gradients between a backward pass and the update, at {source}";
+    case Clue::line_kept:
+      return ". Only this run still has the last step's gradients after {source}";
+    case Clue::line_unsynced:
+      return ". The last pass of a step goes without DDP's reduction at {source}";
+    case Clue::line_scheduler:
+      return ". Only this run steps a scheduler more than once for an update, at {source}";
     case Clue::line_uncertain:
       return ", though the cause may lie on another line";
     case Clue::only_compiled:

@@ -122,6 +122,12 @@
   EACH(line_factor) \
   EACH(line_loss) \
   EACH(line_optimizer) \
+  EACH(line_summed) \
+  EACH(line_option) \
+  EACH(line_cleared) \
+  EACH(line_kept) \
+  EACH(line_unsynced) \
+  EACH(line_scheduler) \
   EACH(line_uncertain) \
   EACH(only_compiled) \
   EACH(among_other_regions) \

@@ -42,7 +42,13 @@ struct Source {
     factor,
     loss,
     compiled,
-    optimizer
+    optimizer,
+    summed,
+    option,
+    cleared,
+    kept,
+    unsynced,
+    scheduler
   };
 
   Seen seen = Seen::values;
@@ -59,7 +65,8 @@ struct Source {
 };
 
 inline constexpr auto source_seen_names = std::to_array<std::string_view>(
-    {"values", "gradient", "update", "left_out", "changed", "cut", "given", "factor", "loss", "compiled", "optimizer"});
+    {"values", "gradient", "update", "left_out", "changed", "cut", "given", "factor", "loss", "compiled", "optimizer",
+     "summed", "option", "cleared", "kept", "unsynced", "scheduler"});
 constexpr const auto& names_of(Source::Seen) { return source_seen_names; }
 
 inline Source source_at(const Site& site, Source::Seen seen, bool certain) {

@@ -58,7 +58,9 @@ sampler = torch.utils.data.DistributedSampler(rows, shuffle=False)
 batches = iter(torch.utils.data.DataLoader(rows, micro_batch, sampler=sampler, collate_fn=collate))
 decoder = Decoder()
 model = nn.parallel.DistributedDataParallel(decoder)
-optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+momentum = 0.9
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=momentum)
+scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
 for _ in range(2):
     window = [next(batches) for _ in range(accumulation)]
     count = sum((batch["labels"][:, 1:] != -100).sum() for batch in window)
@@ -69,6 +71,9 @@ for _ in range(2):
         summed = functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
         loss = summed / count
         (loss * world).backward()
+    for weight in model.parameters():
+        torch.nan_to_num(weight.grad, out=weight.grad)
     nn.utils.clip_grad_norm_(model.parameters(), 0.5)
     optimizer.step()
+    scheduler.step()
     optimizer.zero_grad()

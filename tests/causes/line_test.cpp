@@ -20,15 +20,49 @@ TEST(Line, IsFoundBetweenProgramsWithNoWordOfRanks) {
                        {"order", "(shares @ v).transpose(1, 2)", "(shares @ v).reshape(len(x), -1, 3, 8)"},
                        {"detach", "return x + self", "x = x.detach()\n        return x + self"},
                        {"clip", "parameters(), 0.5)", "parameters(), 0.25)"},
-                       {"option", "momentum=0.9", "momentum=0.8"}},
+                       {"option", "momentum = 0.9", "momentum = 0.8"},
+                       {"decay", "lr=0.1", "lr=0.1, weight_decay=0.1"}},
                       between_programs);
   EXPECT_EQ(cells.named("rates"), "values, certain");
   EXPECT_THAT(cells["rates"].at("explanation"), ::testing::HasSubstr("the argument `x` that it gives `blocks.0`"));
   EXPECT_EQ(cells.named("order"), "left_out, certain");
   EXPECT_EQ(cells.named("detach"), "cut, certain");
   EXPECT_EQ(cells.named("clip"), "update, certain");
-  EXPECT_EQ(cells.named("option"), "optimizer");
+  EXPECT_EQ(cells.named("option"), "option");
+  EXPECT_EQ(cells.named("decay"), "optimizer");
   EXPECT_THAT(cells.output(), ::testing::Not(::testing::ContainsRegex("rank|shard|padding")));
+}
+
+TEST(Line, IsFoundWhereTheLoopRunsNoOperator) {
+  const Planted layouts(
+      {{"cleared", "(loss * world).backward()", "optimizer.zero_grad()\n        (loss * world).backward()"},
+       {"past", "logits = model(", "logits = decoder("},
+       {"rate", "scheduler.step()", "for _ in window: scheduler.step()"}},
+      between_layouts);
+  EXPECT_EQ(layouts.named("cleared"), "cleared");
+  EXPECT_EQ(layouts.named("past"), "unsynced");
+  EXPECT_EQ(layouts.named("rate"), "scheduler");
+  const Planted ranks({{"sum", "momentum = 0.9",
+                        "model.register_comm_hook(None, lambda _, bucket: dist.all_reduce(bucket.buffer(), "
+                        "async_op=True).get_future().then(lambda sent: sent.value()[0]))\nmomentum = 0.9"}},
+                      "params: {global_batch: 8, world_size: 2}");
+  EXPECT_EQ(ranks.named("sum"), "summed");
+  const Planted programs({{"kept", "optimizer.zero_grad()", "decoder.head.zero_grad()"}}, between_programs);
+  EXPECT_EQ(programs.named("kept"), "kept");
+}
+
+TEST(Line, IsNotTakenForAHarmlessChangeBesideIt) {
+  const std::string masked = "shares = scores.masked_fill(~mask, -torch.inf).softmax(";
+  const Planted cells({{"data", masked + "3)", "x = x.data\n        " + masked + "-1)"},
+                       {"slope", "hidden = functional.gelu(self.up(x))",
+                        "def backward(ctx, g): return g * slope(*ctx.saved_tensors)\n"
+                        "        def slope(x): return (1 + (x / 2**0.5).erf()) / 2\n"
+                        "        def forward(ctx, x): ctx.save_for_backward(x); return functional.gelu(x)\n"
+                        "        parts = {'forward': staticmethod(forward), 'backward': staticmethod(backward)}\n"
+                        "        hidden = type('Gelu', (torch.autograd.Function,), parts).apply(self.up(x))"}},
+                      between_programs);
+  EXPECT_EQ(cells.named("data"), "cut, certain");
+  EXPECT_EQ(cells.named("slope"), "gradient");
 }
 
 }  // namespace gradgate::testing

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 #include "judge/cause/walk.hpp"
@@ -71,13 +72,14 @@ class Following {
     if (followed_.factor && (!own || only_passes_factor_on(candidate_.nodes()[own->at]))) return where_scaled();
     if (!own) return std::nullopt;
 
-    const Node& node = worst_twin(own->at);
+    const Node& node = worst_twin(first_gradient_from(own->at));
     using enum Source::Seen;
     const auto seen = node.result->is_given       ? given
                       : node.tier == Tier::update ? update
                       : node.result->backward     ? gradient
                                                   : values;
-    const bool certain = own->certain && stands_alone(node, walk);
+    const bool lacks_an_input = theirs && reference_.nodes()[theirs->at].result->is_given;
+    const bool certain = own->certain && !lacks_an_input && stands_alone(worst_twin(own->at), walk);
     const Lead lead = lead_to(node, seen, certain, theirs ? &reference_.nodes()[theirs->at] : nullptr);
     return aligned_ && !is_new(node) ? moved_to_change(lead, node) : lead;
   }
@@ -101,6 +103,20 @@ class Following {
     return followed_.in_update ? walk.from_weights(followed_.wrong) : walk.from_gradients(followed_.wrong);
   }
 
+  /// What a new backward function works out from saved tensors has no twin, right or wrong. Only its gradient has.
+  [[nodiscard]] std::size_t first_gradient_from(std::size_t root) const {
+    const auto& nodes = candidate_.nodes();
+    std::set<std::size_t> made_from{root};
+    for (std::size_t at = root; at < nodes.size(); ++at) {
+      const auto is_made_from = [&](std::size_t input) { return made_from.contains(input); };
+      if (at != root && std::ranges::none_of(nodes[at].inputs, is_made_from)) continue;
+      if (!nodes[at].result->backward || !is_new(nodes[at])) break;
+      if (nodes[at].tier >= Tier::backward) return at;
+      made_from.insert(at);
+    }
+    return root;
+  }
+
   [[nodiscard]] bool is_new(const Node& node) const { return node.site != nullptr && !reference_.has_line(node.line); }
 
   /// Between programs, the values cannot tell a wrong line from a step of a rewrite, and an unchanged line is only
@@ -108,6 +124,11 @@ class Following {
   [[nodiscard]] bool stands_alone(const Node& root, const Walk& walk) const {
     const auto& nodes = candidate_.nodes();
     if (!is_new(root)) return !aligned_;
+    // What is written in place may be right in itself, and take the place of a value that is still needed.
+    const auto is_overwritten = [&](std::size_t input) {
+      return nodes[input].result->operation.ends_with('_') && is_new(nodes[input]) && nodes[input].line != root.line;
+    };
+    if (std::ranges::any_of(root.inputs, is_overwritten)) return false;
     for (std::size_t at = 0; at < nodes.size(); ++at) {
       const Node& node = nodes[at];
       const auto is_from_root = [&](std::size_t input) {
@@ -150,11 +171,20 @@ class Following {
     return node.line != theirs.line && candidate_.occurrences(node) <= reference_.occurrences(node);
   }
 
+  /// Autograd detaches a result that it keeps for the backward pass, and the gradient still goes through that.
+  [[nodiscard]] bool only_saves(const Node& cut) const {
+    const Node& made = candidate_.nodes()[cut.inputs.front()];
+    return made.line == cut.line && std::ranges::any_of(candidate_.nodes(), [&](const Node& node) {
+             return node.rank == made.rank && node.result->backward && node.result->forward_id == made.result->id;
+           });
+  }
+
   /// The one line at which only the candidate takes a tensor out of autograd's sight.
   [[nodiscard]] const Node* new_cut() const {
     const Node* cut = nullptr;
     for (const Node& node : candidate_.nodes()) {
-      if (!node.result->cuts || node.site == nullptr || candidate_.occurrences(node) <= reference_.occurrences(node))
+      if (!node.result->cuts || node.site == nullptr || candidate_.occurrences(node) <= reference_.occurrences(node) ||
+          only_saves(node))
         continue;
       if (cut != nullptr && cut->line != node.line) return nullptr;
       if (cut == nullptr) cut = &node;
@@ -188,6 +218,11 @@ class Following {
     if (at == nullptr && own) at = changed_line_before(nodes[own->at]);
     if (at == nullptr && !own) return std::nullopt;
     const bool certain = at != nullptr && root.certain && (is_new(*at) || (!aligned_ && !theirs.result->backward));
+    const auto does_it_too = [&](const Node& node) {
+      return at != nullptr && is_new(*at) && node.line == at->line &&
+             node.result->operation == theirs.result->operation;
+    };
+    if (own && std::ranges::any_of(nodes, does_it_too)) return lead_to(*at, Source::Seen::changed, false, &theirs);
     Lead lead = lead_to(at != nullptr ? *at : nodes[own->at], Source::Seen::left_out, certain, &theirs);
     lead.source.reference =
         theirs.site->library.value_or(CodeLine{theirs.site->file, theirs.site->line, theirs.site->text});
@@ -206,18 +241,34 @@ class Following {
     return std::abs((gain / followed_.factor.value()) - 1) < tuned::ratio_tolerance;
   }
 
+  /// The user's own sum over the ranks, as in a hook of DDP's, where each rank's loss is a mean already.
+  [[nodiscard]] const Node* sum_without_mean() const {
+    const auto ranks =
+        static_cast<double>(followed_.candidate.ranks.size()) / static_cast<double>(followed_.reference.ranks.size());
+    if (aligned_ || !is_factor(ranks) || !is_factor(candidate_.total_loss() / reference_.total_loss())) return nullptr;
+    const auto nodes = std::views::reverse(candidate_.nodes());
+    const auto last = std::ranges::find_if(
+        nodes, [](const Node& node) { return node.tier >= Tier::backward && node.result->operation == "allreduce_"; });
+    return last == nodes.end() || last->site == nullptr ? nullptr : &*last;
+  }
+
   /// Every value is the reference's but for a factor, and a division that is missing has no line.
   [[nodiscard]] std::optional<Lead> where_scaled() const {
+    if (const Node* sum = sum_without_mean()) return lead_to(*sum, Source::Seen::summed, false);
     const auto losses = candidate_.sinks(Sink::Kind::loss);
     const auto& nodes = candidate_.nodes();
     if (losses.empty() || nodes[losses.front()].site == nullptr) return std::nullopt;
+    const Node* last_scaling = nullptr;
     for (const Node* node = &nodes[losses.front()]; !node->inputs.empty(); node = &nodes[node->inputs.front()]) {
       if (node->site == nullptr || nodes[node->inputs.front()].result->whole.value_or(Marks{}).count != 1) break;
       const Node* const due = counterpart(*node);
-      if (is_factor(gain_of(candidate_, *node) / (due == nullptr ? 1 : gain_of(reference_, *due))))
+      // A mean times the count of this rank's own labels is their sum, which rightly follows the layout.
+      const bool makes_a_sum = !aligned_ && node->result->operation == "mul" && node->inputs.size() > 1;
+      if (!makes_a_sum && is_factor(gain_of(candidate_, *node) / (due == nullptr ? 1 : gain_of(reference_, *due))))
         return lead_to(*node, Source::Seen::factor, false);
+      if (last_scaling == nullptr && !only_moves(*node)) last_scaling = node;
     }
-    return lead_to(nodes[losses.front()], Source::Seen::loss, false);
+    return lead_to(last_scaling != nullptr ? *last_scaling : nodes[losses.front()], Source::Seen::loss, false);
   }
 
   [[nodiscard]] Lead lead_to(const Node& node, Source::Seen seen, bool certain, const Node* theirs = nullptr) const {

@@ -84,7 +84,7 @@ PortPair pair_rows(const PortRows& reference, const PortRows& candidate) {
 class Sweep {
  public:
   Sweep(const StudiedStep& study, const std::map<ModulePort, PortRows>& reference,
-        const std::map<ModulePort, PortRows>& candidate, bool backward)
+        const std::map<ModulePort, PortRows>& candidate, bool backward, bool may_heal = true)
       : study_(study), backward_(backward), floor_(least_error()) {
     std::vector<const PortRows*> all;
     for (const auto& [port, rows] : reference) {
@@ -101,7 +101,7 @@ class Sweep {
     is_whole_ = !pairs_.empty() && pairs_.back().at->port.module == all.back()->first->port.module;
     const double scale = backward ? gradient_scale() : 1;
     for (PortPair& pair : pairs_) pair.measure(scale);
-    drop_healed();
+    if (may_heal) drop_healed();
     find_edge();
   }
 
@@ -109,6 +109,7 @@ class Sweep {
   [[nodiscard]] double allowed() const { return allowed_; }
   [[nodiscard]] bool agrees() const { return is_whole_ && edge() == nullptr && !has_crept_; }
   [[nodiscard]] bool has_crept() const { return has_crept_; }
+  [[nodiscard]] bool has_healed(const std::string& module) const { return healed_.contains(module); }
 
   [[nodiscard]] std::optional<double> worst(const std::string& module, bool output) const {
     std::optional<double> error;
@@ -177,6 +178,7 @@ class Sweep {
     }
     std::vector<PortPair> kept;
     for (std::size_t at = 0; at < pairs_.size(); ++at) {
+      if (healed[at]) healed_.insert(pairs_[at].at->port.module);
       if (!healed[at]) kept.push_back(std::move(pairs_[at]));
     }
     pairs_ = std::move(kept);
@@ -224,6 +226,7 @@ class Sweep {
   bool backward_;
   double floor_;
   std::vector<PortPair> pairs_;
+  std::set<std::string> healed_;
   bool is_whole_ = false;
   bool has_crept_ = false;  ///< The errors grew beyond round-off, but at no one place.
   std::size_t edge_ = 0;
@@ -270,20 +273,29 @@ std::vector<ModuleReport> modules_in_order(const StudiedStep& study, const Sweep
   return modules;
 }
 
+Search search_forward(const StudiedStep& study, const Sweep& forward) {
+  Search search{.outputs_agree = forward.agrees()};
+  if (forward.edge() != nullptr && !forward.has_crept()) {
+    search.location = location_at(forward, *forward.edge());
+    search.location->modules = modules_in_order(study, forward, nullptr);
+  }
+  return search;
+}
+
 }  // namespace
 
 Search locate(const StudiedStep& study) {
   const auto reference = ports_of(*study.reference.trace);
   const auto candidate = ports_of(*study.candidate.trace);
   const Sweep forward(study, reference, candidate, false);
-  Search search{.outputs_agree = forward.agrees()};
-  if (forward.edge() != nullptr && !forward.has_crept()) {
-    search.location = location_at(forward, *forward.edge());
-    search.location->modules = modules_in_order(study, forward, nullptr);
-  }
+  Search search = search_forward(study, forward);
   if (!search.outputs_agree) return search;
 
   const Sweep backward(study, reference, candidate, true);
+  // A last layer that starts at zero hides wrong values from the output, and not from the gradients.
+  const bool may_be_split = std::max(study.candidate.replicas, study.reference.replicas) > 1;
+  if (!may_be_split && backward.edge() != nullptr && forward.has_healed(backward.edge()->at->port.module))
+    return search_forward(study, Sweep(study, reference, candidate, false, false));
   if (backward.edge() != nullptr && !backward.has_crept())
     search.location = location_at(backward, backward.first_reached(*backward.edge(), forward));
   if (backward.agrees()) search.location = owner_of_wrong_weights(study, backward);

@@ -100,6 +100,11 @@ std::set<double> Values::losses() const {
   return values;
 }
 
+double Values::total_loss() const {
+  const auto values = losses();
+  return std::reduce(values.begin(), values.end());
+}
+
 int Values::occurrences(const Node& node) const {
   const auto found = occurrences_.find(operation_of(node));
   return found == occurrences_.end() ? 0 : found->second;
@@ -107,8 +112,7 @@ int Values::occurrences(const Node& node) const {
 
 void Values::pair(Values& candidate, Values& reference, bool aligned) {
   // Until the reduction, gradients are as much larger than the reference's as the losses are together.
-  const auto total = [](const std::set<double>& values) { return std::reduce(values.begin(), values.end()); };
-  const double seen = total(candidate.losses()) / total(reference.losses());
+  const double seen = candidate.total_loss() / reference.total_loss();
   const double groups = (candidate.ranks_ / candidate.replicas_) / (reference.ranks_ / reference.replicas_);
   const double passes = candidate.passes_ / reference.passes_;
   double scale = groups;
@@ -217,15 +221,20 @@ Match Values::match(std::size_t at, const Values& other, Rounding rounding) cons
     best = std::max(best, other.find(view, rounding));
     if (ordered == Match::same) return ordered;
   }
-  if (const Match found = ordered == Match::reordered ? ordered : std::max(ordered, unordered); found != Match::none)
-    return found;
-  if (views_[at].empty()) return Match::unknown;
+  if (ordered == Match::reordered) return ordered;
   const auto counts = other.counts_.find(node.line);
-  if (aligned_ || counts == other.counts_.end()) return Match::none;
   // One micro-batch may be padded as the other run's whole batch is, so only the totals say what can be compared.
   const auto has_twin = [&](const View& view) {
-    return (view.is_total || group_of(at).size() == 1) && counts->second.contains(view.marks.count);
+    return counts != other.counts_.end() && (view.is_total || group_of(at).size() == 1) &&
+           counts->second.contains(view.marks.count);
   };
+  // Values that are out of place also move into and out of the padding, and then its rows have other sums.
+  const auto is_by_rows = [&](const View& view) { return view.has_order && !view.is_sum && has_twin(view); };
+  if (ordered == Match::none && unordered == Match::same && std::ranges::any_of(views_[at], is_by_rows))
+    return Match::reordered;
+  if (const Match found = std::max(ordered, unordered); found != Match::none) return found;
+  if (views_[at].empty()) return Match::unknown;
+  if (aligned_ || counts == other.counts_.end()) return Match::none;
   return std::ranges::any_of(views_[at], has_twin) ? Match::none : Match::unknown;
 }
 

@@ -55,6 +55,8 @@ class Values {
   [[nodiscard]] const std::vector<std::size_t>& group_of(std::size_t at) const { return groups_[nodes_[at].group]; }
   /// The sinks of this kind that have one of these names. All of them if none has.
   [[nodiscard]] std::vector<std::size_t> sinks(Sink::Kind kind, const std::vector<std::string>& names = {}) const;
+  /// Over all passes and ranks, with a loss that ranks share counted once.
+  [[nodiscard]] double total_loss() const;
   [[nodiscard]] bool has_line(const std::string& line) const { return counts_.contains(line); }
   /// Whether the step goes through a line of the user's with this text, be it only as a call.
   [[nodiscard]] bool has_text(const std::string& text) const { return texts_.contains(text); }

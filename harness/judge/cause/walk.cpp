@@ -44,6 +44,11 @@ Walk::Nodes Walk::open_among(const std::vector<std::size_t>& nodes) const {
   return open;
 }
 
+/// A reduction joins many gradients, and the whole may agree though a small one among them does not.
+bool Walk::is_bucket(std::size_t at) const {
+  return own_.nodes()[at].site == nullptr && own_.nodes()[at].tier == Tier::backward;
+}
+
 Walk::Reach Walk::reach(const Nodes& starts) const {
   Tier tier = Tier::input;
   for (const std::size_t at : starts) tier = std::max(tier, own_.nodes()[at].tier);
@@ -55,7 +60,8 @@ Walk::Reach Walk::reach(const Nodes& starts) const {
     if (own_.nodes()[at].tier < tier) {
       found.earlier.insert(at);
     } else if (found.within.insert(at).second) {
-      std::ranges::copy(open_among(own_.nodes()[at].inputs), std::back_inserter(waiting));
+      const auto leads_on = [&](std::size_t input) { return !agrees(input) || (is_bucket(at) && is_bucket(input)); };
+      std::ranges::copy_if(own_.nodes()[at].inputs, std::back_inserter(waiting), leads_on);
     }
   }
   return found;

@@ -40,6 +40,7 @@ class Walk {
   [[nodiscard]] Match match(std::size_t at) const;
   [[nodiscard]] bool differs(std::size_t at) const;
   [[nodiscard]] Nodes open_among(const std::vector<std::size_t>& nodes) const;
+  [[nodiscard]] bool is_bucket(std::size_t at) const;
   [[nodiscard]] Reach reach(const Nodes& starts) const;
   [[nodiscard]] std::optional<std::size_t> earliest(const Nodes& nodes) const;
   [[nodiscard]] Nodes twins_of(std::size_t at) const;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "judge/cause/following.hpp"
+#include "judge/cause/silent_lines.hpp"
 #include "judge/evidence/constants.hpp"
 #include "judge/evidence/tensor_math.hpp"
 #include "judge/inquiry/stages.hpp"
@@ -8,13 +9,21 @@
 namespace gradgate {
 namespace {
 
-/// Where the optimizer was made whose options differ.
-std::optional<Source> source_of_options(const Diagnosis& proof, const Trace& candidate) {
-  for (const OptimizerGroup& group : candidate.fact(&Facts::options)) {
-    if (group.source && std::ranges::find_first_of(group.tensors, proof.tensors) != group.tensors.end())
-      return source_at(*group.source, Source::Seen::optimizer, false);
-  }
-  return std::nullopt;
+/// The slip of a loop that would lead to this first difference.
+std::optional<Source::Seen> slip_to_suspect(const JudgedLook& seen) {
+  const Judgement& judgement = seen.judgement;
+  const Diagnosis* const proof = judgement.leading_proof();
+  if (judgement.diverges_first(metric::learning_rate) || (proof != nullptr && proof->pattern == Pattern::schedule))
+    return Source::Seen::scheduler;
+  if (proof != nullptr) return std::nullopt;
+  const auto step = judgement.first_divergence.value().step;
+  const Tensors& gradients = step_of(seen.evidence.candidate->trace, step).gradients;
+  const auto is_unreduced = [](const auto& entry) { return entry.second.differing_ranks.has_value(); };
+  if (2 * std::ranges::count_if(gradients, is_unreduced) > std::ssize(gradients)) return Source::Seen::unsynced;
+  if (!judgement.diverges_first(metric::gradients)) return std::nullopt;
+  if (judgement.cause && judgement.cause->weighing && judgement.cause->weighing->form == Weighing::Form::dropped)
+    return Source::Seen::cleared;
+  return step == 2 ? std::optional(Source::Seen::kept) : std::nullopt;
 }
 
 /// The step to follow, unless the runs differ in something that no operator of that step makes.
@@ -122,11 +131,16 @@ class LineSearch {
 JudgedLook look_for_line(Inquiry& inquiry, JudgedLook seen) {
   Judgement& judgement = seen.judgement;
   if (judgement.verdict() != Verdict::mismatch || !judgement.first_divergence) return seen;
+  const Trace& reference = seen.evidence.reference().trace;
+  const Trace& candidate = seen.evidence.candidate->trace;
   if (const Diagnosis* proof = judgement.leading_proof(); proof != nullptr && proof->pattern == Pattern::options) {
-    judgement.source = source_of_options(*proof, seen.evidence.candidate->trace);
-  } else if (const auto step = step_to_follow(judgement, inquiry.criteria()); step && can(seen, Capability::follow)) {
-    judgement.source = LineSearch(inquiry, seen, *step).run();
+    judgement.source = source_of_options(*proof, reference, candidate);
+  } else if (const auto slip = slip_to_suspect(seen)) {
+    judgement.source = source_of_slip(*slip, reference, candidate);
   }
+  if (judgement.source) return seen;
+  if (const auto step = step_to_follow(judgement, inquiry.criteria()); step && can(seen, Capability::follow))
+    judgement.source = LineSearch(inquiry, seen, *step).run();
   return seen;
 }
 

@@ -95,6 +95,10 @@ def place_among(stack: Iterable[FrameType]) -> Place | None:
     return Place(None, library) if library else None
 
 
+def with_callers(place: Place | None) -> list[Place]:
+    return [Place(place.own, place.library), *(Place(line, None) for line in place.callers)] if place else []
+
+
 def _short_path(file: str) -> str:
     """From the root of its checkout, which is how a code host names it, or else from where the command starts."""
     root = path = os.path.realpath(file)

@@ -289,6 +289,12 @@ TABLE: dict[Feature, list[Patch]] = {
     Feature("habits", "_probe.habits", "Compiled"): [
         Patch("torch.nn.parallel:DistributedDataParallel.no_sync", "on_no_sync"),
     ],
+    Feature("slips", "_probe.slips", "Slips"): [
+        Patch("torch.nn.parallel:DistributedDataParallel.__init__", "on_new_wrapper"),
+        Patch("torch.nn.parallel:DistributedDataParallel.no_sync", "on_no_sync"),
+        Patch("torch:optim.Optimizer.zero_grad nn.Module.zero_grad", "on_zero_grad"),
+        Patch("torch.optim.lr_scheduler:LRScheduler.step", "on_scheduler_step"),
+    ],
     Feature("lock_step", "_steering.lock_step", "Outputs LockStep"): [],  # Last: the others see a step's own weights.
     Feature("steps", "_adapters.pytorch", required=True): [
         Patch("torch.nn:Module.__call__", "on_forward"),

@@ -19,7 +19,7 @@ from gradgate._probe.optimizers import Group
 from gradgate._probe.schedules import Schedules
 from gradgate._probe.training import training
 from gradgate._settings import settings
-from gradgate._source import Place, frames, place_among, site_record
+from gradgate._source import Place, frames, place_among, site_record, with_callers
 from gradgate._trace import Record, number, trace
 
 # These say how an update is computed, and not what it is.
@@ -64,12 +64,14 @@ def _options(optimizer: Any, group: Group, kind: str) -> dict[str, float]:
 def _described(optimizer: Any, group: Group, tensors: list[Tensor]) -> Record:
     inner, held = innermost(optimizer), set(map(id, tensors))
     kind, weights = _kind(inner), training.inventory.weights
+    sites = [site_record(place) for place in with_callers(_made_at.get(inner))]
     return {
         "optimizer": type(inner).__name__,
         "kind": "Adam" if kind == "AdamW" else kind,
         "options": {key: number(value) for key, value in _options(inner, group, kind).items()},
         "tensors": [name for name, w in weights.items() if id(w.tensor) in held and w.tensor.requires_grad],
-        "source": site_record(place) if (place := _made_at.get(inner)) else None,
+        "source": next(iter(sites), None),
+        "callers": sites[1:],
     }
 
 

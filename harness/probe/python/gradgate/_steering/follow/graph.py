@@ -11,7 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from gradgate._probe.batches import is_dense
 from gradgate._probe.weights import local_part
-from gradgate._source import Place, site_record
+from gradgate._source import Place, site_record, with_callers
 from gradgate._steering.follow.marks import Batch, Marks, whole_marks
 from gradgate._trace import Record, trace
 
@@ -66,10 +66,6 @@ def _extent(tensor: Tensor) -> range:
     first = int(tensor.storage_offset())
     last = first + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
     return range(first * tensor.element_size(), (last + 1) * tensor.element_size())
-
-
-def _sites_of(place: Place | None) -> list[Place]:
-    return [Place(place.own, place.library), *(Place(line, None) for line in place.callers)] if place else []
 
 
 class Graph:
@@ -135,12 +131,12 @@ class Graph:
             needed.update(result.inputs if result in needed else ())
         cuts = {r for r in self.results if "cuts" in r.flags and r.inputs and needed.issuperset(r.inputs)}
         kept = {result: at for at, result in enumerate(sorted(needed | cuts, key=lambda result: result.id))}
-        sites = dict.fromkeys(each for result in kept for each in _sites_of(result.origin.place))
+        sites = dict.fromkeys(each for result in kept for each in with_callers(result.origin.place))
         places = {place: at for at, place in enumerate(sites)}
         records: list[Record] = [{"what": "site", **site_record(place)} for place in places]
         for result in kept:
             origin = result.origin
-            site, *callers = [places[each] for each in _sites_of(origin.place)] or [-1]
+            site, *callers = [places[each] for each in with_callers(origin.place)] or [-1]
             records.append(
                 {
                     "what": "result",

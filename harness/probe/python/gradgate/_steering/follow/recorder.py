@@ -111,9 +111,9 @@ class Recorder(TorchDispatchMode):
                 graph.forget(tensor, origin)
             return
 
-        unread = {id(tensor) for tensor in _tensors([kwargs.get("out"), args[0] if name in _OVERWRITE else None])}
+        operands = [args[1:] if name in _OVERWRITE else args, [each for key, each in kwargs.items() if key != "out"]]
         takes_only_a_shape = name.endswith("_like") or name.startswith("new_")
-        read = [] if takes_only_a_shape else [t for t in _tensors(given) if id(t) not in unread]
+        read = [] if takes_only_a_shape else list(_tensors(operands))
         if name == "lift_fresh":  # It is how `torch.tensor` shows.
             read = []
         inputs = {id(tensor): graph.result_of(tensor, origin) for tensor in read}

@@ -1,0 +1,67 @@
+#include "judge/cause/silent_lines.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "common/text.hpp"
+
+namespace gradgate {
+namespace {
+
+std::vector<Site> sites_of(const OptimizerGroup& group) {
+  std::vector<Site> sites = group.callers;
+  if (group.source) sites.insert(sites.begin(), *group.source);
+  return sites;
+}
+
+/// A line at or beside `site` that speaks of the option, and that the reference does not have there.
+std::optional<Source> changed_mention(Site site, const std::string& option, const std::set<std::string>& shared) {
+  const auto mention = std::ranges::find_if(site.around, [&](const std::string& line) {
+    return contains(line.substr(0, line.find('#')), option) && !shared.contains(std::string(trim(line)));
+  });
+  if (mention == site.around.end()) return std::nullopt;
+  site.line = site.first_line + static_cast<int>(mention - site.around.begin());
+  site.text = trim(*mention);
+  site.library.reset();
+  return source_at(site, Source::Seen::option, false);
+}
+
+}  // namespace
+
+std::optional<Source> source_of_options(const Diagnosis& proof, const Trace& reference, const Trace& candidate) {
+  const auto& groups = candidate.fact(&Facts::options);
+  const auto group = std::ranges::find_if(groups, [&](const OptimizerGroup& each) {
+    return each.source && std::ranges::find_first_of(each.tensors, proof.tensors) != each.tensors.end();
+  });
+  if (group == groups.end()) return std::nullopt;
+
+  std::set<std::string> shared;
+  for (const OptimizerGroup& theirs : reference.fact(&Facts::options)) {
+    for (const Site& site : sites_of(theirs)) {
+      for (const auto& line : site.around) shared.emplace(trim(line));
+    }
+  }
+  // A change to the line that makes the optimizer comes before any mention beside it.
+  if (proof.words.contains("option") && shared.contains(group->source->text)) {
+    const std::string option = proof.subject.substr(0, proof.subject.find('['));
+    for (const Site& site : sites_of(*group)) {
+      if (auto source = changed_mention(site, option, shared)) return source;
+    }
+  }
+  return source_at(*group->source, Source::Seen::optimizer, false);
+}
+
+std::optional<Source> source_of_slip(Source::Seen slip, const Trace& reference, const Trace& candidate) {
+  const std::string name(name_of(slip));
+  if (reference.fact(&Facts::slips).contains(name)) return std::nullopt;
+  for (const RankTrace& rank : candidate.ranks) {
+    const auto found = rank.facts.slips.find(name);
+    if (found == rank.facts.slips.end()) continue;
+    Source source = source_at(found->second, slip, false);
+    source.rank = rank.rank;
+    return source;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gradgate
