@@ -232,6 +232,37 @@ def test_a_bug_between_the_loader_and_the_model_is_not_pinned_away(pinned):
         assert_same(candidate, reference, ["gradient"], [1])
 
 
+def denoising(fault):
+    """Each fault is one of the candidate alone, between its draws and its loss."""
+
+    def losses(model):
+        ranks, accumulation, _ = layout()
+        batches = epochs()
+        while True:
+            for x, _ in [next(batches) for _ in range(accumulation)]:
+                level = torch.randint(1, 100, (len(x), 1)) / 100
+                weight = level ** (ranks if fault == "weight" else 1)
+                noisy = x + level * torch.randn_like(x) * (ranks if fault == "input" else 1)
+                yield (weight * (model(noisy) - x[:, :3]).square()).mean()
+
+    return losses
+
+
+def test_each_row_gets_its_own_draws_in_any_layout(pinned):
+    reference, candidate = pinned(lambda: fit(denoising(None)), 2, 2)
+    assert_pinned(reference, candidate)
+    assert candidate.fact("rows_in_use") is None
+
+
+@pytest.mark.parametrize("fault", ["weight", "input"])
+def test_a_bug_between_the_draws_and_the_loss_is_not_pinned_away(pinned, fault):
+    reference, candidate = pinned(lambda: fit(denoising(fault)), 2, 2)
+    assert candidate.fact("pin_trouble") is None
+    assert set(candidate.rows(1)) < set(reference.rows(1))
+    with pytest.raises(AssertionError):
+        assert_same(candidate, reference, ["gradient"], [1])
+
+
 def counted_before_the_call(model):
     while True:
         x = torch.randn(layout()[2], 5)

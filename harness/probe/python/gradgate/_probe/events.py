@@ -23,6 +23,12 @@ class Call:
     kwargs: dict[str, Any]
     trains: bool  # The training has begun, and autograd records this pass.
     is_pinned_here: bool = False  # Its arguments themselves are recorded or replaced.
+    stands_for: tuple[tuple[Any, ...], dict[str, Any]] | None = None  # The reference's, if its own were left in place.
+
+    @property
+    def batch(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments by which its rows are known."""
+        return self.stands_for or (self.args, self.kwargs)
 
 
 @dataclass(eq=False)

@@ -18,6 +18,7 @@ from gradgate._probe.sketch import checksum
 from gradgate._source import frames
 from gradgate._trace import trace
 
+TorchStates = list[tuple[torch.Generator, torch.Tensor]]
 HostStates = tuple[Any, Any, list[tuple[Any, Any]]]
 
 # The digests of the script's own host states, while the probe has put others in their place.
@@ -46,16 +47,24 @@ def is_watched(device: torch.device) -> bool:
     return device.type in ("cpu", "cuda", "xpu")
 
 
+def torch_states(other: torch.Generator | None = None) -> TorchStates:
+    kept = [torch.default_generator, *([other] if other is not None else []), *_of_gpus()]
+    return [(generator, generator.get_state()) for generator in kept]
+
+
+def restore_torch(states: TorchStates) -> None:
+    for generator, state in states:
+        generator.set_state(state)
+
+
 @contextmanager
 def torch_kept(other: torch.Generator | None = None) -> Iterator[Callable[[], bool]]:
     """Puts torch's generators back afterwards. Gives a function that says whether they have moved."""
-    kept = [torch.default_generator, *([other] if other is not None else []), *_of_gpus()]
-    states = [generator.get_state() for generator in kept]
+    states = torch_states(other)
     try:
-        yield lambda: not all(torch.equal(generator.get_state(), state) for generator, state in zip(kept, states))
+        yield lambda: not all(torch.equal(generator.get_state(), state) for generator, state in states)
     finally:
-        for generator, state in zip(kept, states):
-            generator.set_state(state)
+        restore_torch(states)
 
 
 def host_states() -> HostStates:

@@ -68,7 +68,7 @@ class Samples(Listener):
         module = call.module
         if call.trains and self._entry is not None and self._entry is not module:
             return
-        rows = Rows((call.args, call.kwargs))
+        rows = Rows(call.batch)
         if rows.lead is None or not has_weights(module) or not rows.are_samples or is_later_stage(module):
             return
         # Such as a frozen encoder's features.

@@ -54,7 +54,7 @@ class Follow(Listener):
             self._open_if_due()
         _recorder.is_paused = self._graph.passes == SET_UP and (not call.trains or not self._is_next())
         if self._graph.passes != SET_UP and call.trains and self._graph.batch is None and has_weights(call.module):
-            rows = Rows((call.args, call.kwargs))
+            rows = Rows(call.batch)
             if rows.lead is not None and rows.are_samples:
                 self._graph.batch = Batch(rows, training.inventory.padding)
 

@@ -82,6 +82,11 @@ class Feed:
     def latest(self) -> Fetched | None:
         return self._waiting[-1] if self._waiting else None
 
+    def next_rows(self) -> list[str]:
+        """Those that the next pass should take."""
+        batch = self._next_of(self._waiting[-1]) if self._waiting else None
+        return batch.given_rows[batch.taken :] if batch is not None else []
+
     def evaluation_ran(self) -> None:
         self._fresh = self._fresh[-1:]
 

@@ -26,7 +26,7 @@ from gradgate._trace import trace
 
 Arguments = dict[str, Any]
 
-_FACTORIES = ("rand", "randn", "randint", "randperm")
+FACTORIES = ("rand", "randn", "randint", "randperm")
 _DRAWS_A_SEED = 4096  # A loop that draws until it likes the result must come to an end.
 
 
@@ -57,7 +57,7 @@ def _bernoulli(uniform: Tensor, given: Arguments) -> Tensor:
 
 
 # Each turns numbers that are uniform between 0 and 1 into those of its operator.
-_DISTRIBUTIONS: dict[str, Callable[[Tensor, Arguments], Tensor]] = {
+DISTRIBUTIONS: dict[str, Callable[[Tensor, Arguments], Tensor]] = {
     "rand": _between,
     "uniform": _between,
     "randn": _normal,
@@ -87,18 +87,18 @@ def _rate_of(operator: Any) -> tuple[int, str] | None:
 
 
 @cache
-def _drawing_name(operator: Any) -> str:
+def drawing_name(operator: Any) -> str:
     if torch.Tag.nondeterministic_seeded not in getattr(operator, "tags", ()) or _sets_up(operator):
         return ""
     name: str = operator.overloadpacket.__name__
     return name.rstrip("_").removesuffix("_functional").removesuffix("_like")
 
 
-def _is_being_compiled() -> bool:
+def is_being_compiled() -> bool:
     return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
 
 
-def _named(operator: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+def named_arguments(operator: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
     arguments = operator._schema.arguments
     defaults = {a.name: a.default_value for a in arguments if a.has_default_value()}
     return {**defaults, **{a.name: value for a, value in zip(arguments, args)}, **kwargs}
@@ -107,7 +107,7 @@ def _named(operator: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments
 def _is_drawn_unseen(name: str, result: Any) -> bool:
     """A DTensor may draw from a state of its own, and so does a device such as XLA's."""
     made = result[0] if name == "native_dropout" else result
-    is_known = name in _DISTRIBUTIONS or name in ("native_dropout", "multinomial")
+    is_known = name in DISTRIBUTIONS or name in ("native_dropout", "multinomial")
     return is_known and (hasattr(made, "device_mesh") or not generators.is_watched(made.device))
 
 
@@ -128,11 +128,11 @@ class FixedDraws(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        name, rate = _drawing_name(func), _rate_of(func)
+        name, rate = drawing_name(func), _rate_of(func)
         if not (name or rate):
             return func(*args, **kwargs)
-        is_spared = self.spares_new_tensors and func.overloadpacket.__name__ in _FACTORIES
-        if is_spared or is_fetching() or is_probing() or _is_being_compiled():
+        is_spared = self.spares_new_tensors and func.overloadpacket.__name__ in FACTORIES
+        if is_spared or is_fetching() or is_probing() or is_being_compiled():
             self.has_let_through |= is_spared or is_fetching()
             return func(*args, **kwargs)
         if rate is not None:
@@ -140,7 +140,7 @@ class FixedDraws(TorchDispatchMode):
             if index < len(args):
                 return func(*args[:index], 0.0, *args[index + 1 :], **kwargs)
             return func(*args, **({**kwargs, key: 0.0} if key in kwargs else kwargs))
-        given = _named(func, args, kwargs)
+        given = named_arguments(func, args, kwargs)
         with generators.torch_kept(given.get("generator")) as has_drawn:
             result = func(*args, **kwargs)
             is_random = has_drawn()
@@ -162,10 +162,10 @@ class FixedDraws(TorchDispatchMode):
             local_part(result).copy_(
                 self._choices(local_part(given["self"]), given["num_samples"], given["replacement"])
             )
-        elif name in _DISTRIBUTIONS:
+        elif name in DISTRIBUTIONS:
             target = local_part(result)
             uniform = self._uniform(target.shape[-1] if target.dim() > 1 or name == "randperm" else None, target)
-            target.copy_(_DISTRIBUTIONS[name](uniform, given))
+            target.copy_(DISTRIBUTIONS[name](uniform, given))
         else:
             note_unpinnable(f"a random draw by {name.lstrip('_')}", calling_line())
 

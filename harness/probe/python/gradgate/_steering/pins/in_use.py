@@ -2,7 +2,8 @@
 
 This is for rows that have no source to be replaced at, or that the loop has changed at random since. From the call
 until the backward pass, a tensor with rows is replaced when the script first computes with it, unless it was itself
-computed from the model's result or from rows that were replaced.
+computed from the model's result or from rows that were replaced. Where both runs have made it from the same rows and
+draws, it is replaced only if that removes no more than round-off.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from gradgate._probe.loaders import is_fetching
 from gradgate._probe.modes import function_switch
 from gradgate._source import users_line
 from gradgate._steering.pins.cutting import Cutter
+from gradgate._steering.pins.fixed_draws import FACTORIES
 from gradgate._steering.pins.groups import is_model_parallel
 from gradgate._steering.pins.stream import Part
 from gradgate._steering.pins.trees import copied, plain
@@ -40,10 +42,26 @@ def _all_tensors(value: object) -> list[Tensor]:
     return [tensor for _, tensor in leaves(value)]
 
 
+def _as_tree(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Any, Any]:
+    return dict([*enumerate(args), *kwargs.items()])
+
+
+def _as_arguments(tree: dict[Any, Any]) -> Arguments:
+    by_name = {key: value for key, value in tree.items() if isinstance(key, str)}
+    return tuple(tree[n] for n in range(len(tree) - len(by_name))), by_name
+
+
 def _follows_the_layout(own: float, recorded: float) -> bool:
     """A factor such as 1 / accumulation. Any other that differs was computed from the script's own rows or draws."""
     ratio = max(abs(own), abs(recorded)) / max(min(abs(own), abs(recorded)), 1e-300)
     return own == recorded or (math.isfinite(ratio) and math.isclose(ratio, round(ratio), rel_tol=1e-6))
+
+
+def _is_round_off_apart(own: Tensor, given: Tensor) -> bool:
+    if own.shape != given.shape or not own.is_floating_point():
+        return False
+    distance = (own.double() - given.double()).norm()
+    return bool(distance <= torch.finfo(own.dtype).eps ** 0.5 * given.double().norm())
 
 
 class _Use(Cutter):
@@ -81,8 +99,11 @@ class _Use(Cutter):
         if not self._meets_the_model and self.row_axis(tensor, parts) is None:
             return own
         given = super().fill_tensor(own, tensor, parts, name)
-        if given is not own and isinstance(own, Tensor):
-            self._rows.replace(own, given)
+        if given is own or not isinstance(own, Tensor):
+            return given
+        if self._rows.keeps_differences and not _is_round_off_apart(own, given):
+            given = own
+        self._rows.replace(own, given)
         return given
 
     def row_axis(self, own: Tensor, parts: list[Part]) -> int | None:
@@ -101,9 +122,11 @@ class RowsInUse(TorchFunctionMode):
         self._switch = function_switch(self)
         self.start(0, 0, None)
 
-    def start(self, count: int, elements: int, parts: list[Part] | None) -> None:
+    def start(self, count: int, elements: int, parts: list[Part] | None, *, keeps_differences: bool = False) -> None:
         """A pass with `count` rows of so many elements each. With no parts, it is recorded."""
         self.count, self._elements, self._parts = count, elements, parts
+        self.keeps_differences = keeps_differences
+        self.has_drawn = False  # After the call, where no pin reaches.
         self.recorded: dict[str, Any] = {}
         self.doubts: list[Doubt] = []
         self._in_doubt: Any = WeakIdKeyDictionary()  # A tally for the log may never meet anything that is trained.
@@ -138,8 +161,16 @@ class RowsInUse(TorchFunctionMode):
         for tensor in _all_tensors(result):
             self._is_computed[tensor] = computed or self._is_computed.get(tensor, False)
 
-    def use(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], *, may_replace: bool = True) -> Arguments:
-        tree: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Arguments, Arguments | None]:
+        """What the model is to be given, and what the reference's was if that may differ."""
+        given = self._use(CALL, args, kwargs)
+        if not self.keeps_differences or self._parts is None:
+            return given, None
+        parts = [part.of(part.value.get(f"{CALL}#{self._uses[CALL]}")) for part in self._parts]
+        return given, _as_arguments(Cutter(self.count).fill(_as_tree(args, kwargs), parts))
+
+    def _use(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], *, may_replace: bool = True) -> Arguments:
+        tree = _as_tree(args, kwargs)
         found = _all_tensors(tree)
         computed = [tensor for tensor in found if tensor.requires_grad or self._is_computed.get(tensor)]
         if name != CALL and len(computed) == len(found) and name.strip("_") not in _SCALING:
@@ -156,12 +187,12 @@ class RowsInUse(TorchFunctionMode):
             may_replace = False  # The script is still picking its own rows, so their turn comes later.
         use = _Use(self, name, name == CALL or bool(computed), may_replace)
         tree = use.fill(tree, [part.of(part.value.get(key)) for part in self._parts])
-        doubts = [(doubt, users_line()) for doubt in use.doubts]
+        doubts = [(doubt, users_line()) for doubt in use.doubts if not self.keeps_differences]
         if name == CALL:
             self.doubts += doubts + self._doubts_of(found)
         else:
             self._latest_doubt = next(iter(doubts), None)
-        return tuple(tree[n] for n in range(len(args))), {key: tree[key] for key in kwargs}
+        return _as_arguments(tree)
 
     def _copy(self, tensor: Tensor) -> Tensor | None:
         if tensor.requires_grad or self._is_computed.get(tensor):
@@ -187,11 +218,12 @@ class RowsInUse(TorchFunctionMode):
 
     def _before(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         name = getattr(function, "__name__", "")
+        self.has_drawn |= name in FACTORIES
         if name in _ASKING:
             return ((self._as_it_will_be(args[0], name), *args[1:]) if args else args), kwargs
         # What a collective is given may be where its result goes, and the script must find it there.
         is_collective = (getattr(function, "__module__", None) or "").startswith("torch.distributed")
-        return self.use(name, args, kwargs, may_replace=not is_collective)
+        return self._use(name, args, kwargs, may_replace=not is_collective)
 
     def _as_it_will_be(self, own: Any, question: str) -> Any:
         """Where fewer rows are chosen, a tensor that is yet to be replaced must already give their number."""

@@ -23,13 +23,14 @@ from gradgate._steering.pins import items, recording
 from gradgate._steering.pins.batch_function import BatchFunction
 from gradgate._steering.pins.feed import Claim, Feed, asking_lines
 from gradgate._steering.pins.groups import is_model_parallel
-from gradgate._steering.pins.in_use import CALL, RowsInUse
+from gradgate._steering.pins.in_use import RowsInUse
 from gradgate._steering.pins.lookups import Lookups
 from gradgate._steering.pins.loop_draws import LoopDraws
 from gradgate._steering.pins.outcome import is_asked_for, note_pinned, note_trouble
 from gradgate._steering.pins.own_rows import OwnRows
 from gradgate._steering.pins.recording import Role
 from gradgate._steering.pins.rollouts import PinRollouts
+from gradgate._steering.pins.row_draws import RowDraws
 from gradgate._steering.pins.stream import Stream
 from gradgate._steering.pins.tables import Tables
 from gradgate._trace import trace
@@ -48,6 +49,7 @@ class _Pass:
     stream: Stream | None = None  # The replayed passes of its role, and its position among them.
     position: int = 0
     is_replaced_in_use: bool = False
+    draws: list[str] | None = None  # The loop's for its rows, if the pins reach all that went into them.
     had_backward: bool = False
     calls: list[tuple[list[str], list[Claim]]] = field(default_factory=list)  # Each with the rows that it was given.
 
@@ -75,6 +77,7 @@ class PinRows(Listener):
         self._own = OwnRows(sources.dataset)
         self._in_use = RowsInUse()
         self._draws = LoopDraws()
+        self._row_draws = RowDraws(self._feed.next_rows)
         self._lookups = Lookups()
         self._tables = Tables()
         self._pass: _Pass | None = None
@@ -93,6 +96,7 @@ class PinRows(Listener):
     def before_fetch(self) -> None:
         if threading.current_thread() is _session.session.thread:
             self._draws.pause()
+            self._row_draws.switch.turn(False)
             self._lookups.turn(False)
 
     def before_collate(self, reading: Reading, made_of: list[Any]) -> None:
@@ -106,10 +110,11 @@ class PinRows(Listener):
             self._has_a_loader |= fetch.source.dataset is not None
             self._feed.receive(fetch, asking_lines())
         if may_train and not training.has_begun and fetch.source.fetched == 1:
-            self._draws.were_seen = False  # Those were made to set the training up.
+            self._draws.were_seen = self._has_guessed = False  # That was to set the training up.
         if threading.current_thread() is _session.session.thread and not self._is_open():
             is_set_up = training.has_begun or (fetch.source.dataset is not None and bool(training.optimizers.alive()))
             self._draws.look(seeded=may_train and is_set_up)
+            self._row_draws.switch.turn(may_train and is_set_up)
             latest = self._feed.latest
             self._lookups.batch = latest if may_train and latest and latest.source is fetch.source else None
             self._lookups.turn(is_set_up)
@@ -123,14 +128,16 @@ class PinRows(Listener):
         self._tables.switch.turn(False)
         if call.trains:
             self._draws.pause()
+            self._row_draws.switch.turn(False)
             self._enter(call)
         elif call.module.training:
             self._has_guessed |= any(weight.requires_grad for weight in call.module.parameters())
         elif training.inventory.includes(call.module) or not training.has_begun:
             self._draws.pause()
+            self._row_draws.switch.turn(False)
             self._feed.evaluation_ran()
         if self.are_replaced_in_use and (call.trains or self._is_open()):
-            call.args, call.kwargs = self._in_use.use(CALL, call.args, call.kwargs)
+            (call.args, call.kwargs), call.stands_for = self._in_use.call(call.args, call.kwargs)
             call.is_pinned_here = True
 
     def after_forward(self, call: Call, result: object) -> None:
@@ -148,6 +155,7 @@ class PinRows(Listener):
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         self._draws.pause()
+        self._row_draws.switch.turn(False)
         self._in_use.turn(False)
         self._lookups.turn(False)
         if self._pass is not None:
@@ -161,8 +169,10 @@ class PinRows(Listener):
 
     def after_backward(self) -> None:
         self._draws.look()
+        self._row_draws.switch.turn(self._row_draws.has_drawn)  # The next micro-batch may have been fetched already.
 
     def before_update(self, step: int, optimizer: Any) -> None:
+        self._row_draws.switch.turn(False)
         self._in_use.turn(False)
         self._finish()
         self._updates += 1
@@ -186,6 +196,7 @@ class PinRows(Listener):
         self.function.trace(False)
         self._in_use.turn(False)
         self._draws.pause()
+        self._row_draws.switch.turn(False)
         self._lookups.turn(False)
         self._lookups.write()
         self._tables.switch.turn(False)
@@ -252,10 +263,13 @@ class PinRows(Listener):
             self._draws.were_seen = has_drawn
 
     def _start(self, new: _Pass, claims: list[Claim], elements: int) -> None:
+        self._draws.were_seen |= not all(claim.is_in_order for claim in claims)
+        self._draws.were_seen |= self._has_guessed and not all(claim.is_exact for claim in claims)
+        draws = self._row_draws.take([claim.batch.given_rows[slot] for claim in claims[:1] for slot in claim.slots])
+        if draws and not self._draws.were_seen and not any(claim.batch.doubts for claim in claims):
+            new.draws = draws
         if settings().record:
-            self._draws.were_seen |= not all(claim.is_in_order for claim in claims)
-            self._draws.were_seen |= self._has_guessed and not all(claim.is_exact for claim in claims)
-            new.is_replaced_in_use = self._draws.were_seen or not claims
+            new.is_replaced_in_use = self._draws.were_seen or self._row_draws.has_drawn or not claims
             self._in_use.start(new.rows, elements, None)
             return
         new.stream = self._replayed_passes(new.role, new.stage)
@@ -264,7 +278,9 @@ class PinRows(Listener):
         new.is_replaced_in_use = bool(parts) and all(
             part.value is not None and part.value["in_training_mode"] == new.in_training_mode for part in parts
         )
-        self._in_use.start(new.rows, elements, parts)
+        if not new.is_replaced_in_use or any(part.value["draws"] != new.draws for part in parts):
+            new.draws = None
+        self._in_use.start(new.rows, elements, parts, keeps_differences=new.draws is not None)
 
     def _replayed_passes(self, own: Role, stage: int) -> Stream:
         passes = {
@@ -293,11 +309,13 @@ class PinRows(Listener):
             self._commit(own, claims, is_replaced_in_use=current.is_replaced_in_use)
         if settings().record:
             self._roles += [] if current.role in self._roles else [current.role]
-            used = {**self._in_use.recorded, "in_training_mode": current.in_training_mode}
+            draws = None if self._in_use.has_drawn else current.draws
+            used = {**self._in_use.recorded, "in_training_mode": current.in_training_mode, "draws": draws}
             stream = recording.stream_of(current.role, self._roles)
             self._batches.append((stream, current.rows, used if current.is_replaced_in_use else None))
         if current.is_replaced_in_use:
             trace.fact("rows_source", trace.known("rows_source") or f"the model's call at {current.line}")
+        if current.is_replaced_in_use and current.draws is None:
             trace.fact("rows_in_use", True)
             for what, line in self._in_use.doubts:
                 note_trouble(what, line)

@@ -67,7 +67,7 @@ class Study(Listener):
             self._install(training.inventory)
         if not self._passes or self._passes[-1].had_backward:
             self._begin_pass()
-        current, rows = self._passes[-1], Rows((call.args, call.kwargs))
+        current, rows = self._passes[-1], Rows(call.batch)
         if rows.lead is None or not rows.are_samples or not has_weights(call.module):
             return
         if current.entry in (None, call.module):
