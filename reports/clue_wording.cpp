@@ -317,7 +317,7 @@ std::string_view wording_of(Clue clue) {
     case Clue::line_left_out:
       return ". The reference computes a `{operation}` that this run lacks, which first shows at {source}";
     case Clue::line_changed:
-      return ". The first difference is in code that both runs share, and {source}, which they do not, leads to it";
+      return ". The first difference seems to come from {source}, a line that the reference does not have";
     case Clue::line_cut:
       return ". Only this run cuts the gradient off at {source}";
     case Clue::line_given:

@@ -25,7 +25,7 @@ TEST(Line, IsFoundBetweenProgramsWithNoWordOfRanks) {
                       between_programs);
   EXPECT_EQ(cells.named("rates"), "values, certain");
   EXPECT_THAT(cells["rates"].at("explanation"), ::testing::HasSubstr("the argument `x` that it gives `blocks.0`"));
-  EXPECT_EQ(cells.named("order"), "left_out, certain");
+  EXPECT_EQ(cells.named("order"), "values, certain");
   EXPECT_EQ(cells.named("detach"), "cut, certain");
   EXPECT_EQ(cells.named("clip"), "update, certain");
   EXPECT_EQ(cells.named("option"), "option");
@@ -37,10 +37,12 @@ TEST(Line, IsFoundWhereTheLoopRunsNoOperator) {
   const Planted layouts(
       {{"cleared", "(loss * world).backward()", "optimizer.zero_grad()\n        (loss * world).backward()"},
        {"past", "logits = model(", "logits = decoder("},
+       {"flag", "logits = model(", "model.require_backward_grad_sync = False\n        logits = model("},
        {"rate", "scheduler.step()", "for _ in window: scheduler.step()"}},
       between_layouts);
   EXPECT_EQ(layouts.named("cleared"), "cleared");
   EXPECT_EQ(layouts.named("past"), "unsynced");
+  EXPECT_EQ(layouts.named("flag"), "unsynced");
   EXPECT_EQ(layouts.named("rate"), "scheduler");
   const Planted ranks({{"sum", "momentum = 0.9",
                         "model.register_comm_hook(None, lambda _, bucket: dist.all_reduce(bucket.buffer(), "
@@ -54,6 +56,8 @@ TEST(Line, IsFoundWhereTheLoopRunsNoOperator) {
 TEST(Line, IsNotTakenForAHarmlessChangeBesideIt) {
   const std::string masked = "shares = scores.masked_fill(~mask, -torch.inf).softmax(";
   const Planted cells({{"data", masked + "3)", "x = x.data\n        " + masked + "-1)"},
+                       {"number", "scores = q @ k.transpose(2, 3) / 8**0.5",
+                        "root = 24**0.5\n        scores = q @ k.transpose(2, 3) / root"},
                        {"slope", "hidden = functional.gelu(self.up(x))",
                         "def backward(ctx, g): return g * slope(*ctx.saved_tensors)\n"
                         "        def slope(x): return (1 + (x / 2**0.5).erf()) / 2\n"
@@ -63,6 +67,19 @@ TEST(Line, IsNotTakenForAHarmlessChangeBesideIt) {
                       between_programs);
   EXPECT_EQ(cells.named("data"), "cut, certain");
   EXPECT_EQ(cells.named("slope"), "gradient");
+  EXPECT_EQ(cells.named("number"), "changed");
+}
+
+TEST(SharedUpdate, IsJudgedOnceTheRanksHaveSentTheirShares) {
+  const std::string share = "for at, weight in enumerate(model.parameters()):\n        ";
+  const std::string update =
+      share + "weight.grad = weight.grad if at % world == rank else None\n    optimizer.step()\n    " + share;
+  const Planted cells({{"right", "optimizer.step()", update + "dist.broadcast(weight.data, at % world)"},
+                       {"wrong", "optimizer.step()", update + "dist.broadcast(weight.data, 0)"}},
+                      between_layouts);
+  EXPECT_EQ(cells["right"].at("verdict"), "pass") << cells.output();
+  EXPECT_EQ(cells["wrong"].at("verdict"), "mismatch");
+  EXPECT_THAT(cells["wrong"].at("explanation"), ::testing::Not(::testing::HasSubstr("replicas differ")));
 }
 
 }  // namespace gradgate::testing

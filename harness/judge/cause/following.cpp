@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "judge/cause/silent_lines.hpp"
 #include "judge/cause/walk.hpp"
 #include "judge/evidence/allowance.hpp"
 #include "judge/evidence/constants.hpp"
@@ -67,7 +68,7 @@ class Following {
   [[nodiscard]] std::optional<Lead> lead_from(const std::optional<Root>& own, const Walk& walk,
                                               const std::optional<Root>& theirs) const {
     if (theirs && is_left_out(reference_.nodes()[theirs->at], own)) {
-      if (auto lead = where_left_out(*theirs, own)) return lead;
+      if (auto lead = where_left_out(*theirs, own, walk)) return lead;
     }
     if (followed_.factor && (!own || only_passes_factor_on(candidate_.nodes()[own->at]))) return where_scaled();
     if (!own) return std::nullopt;
@@ -81,18 +82,52 @@ class Following {
     const bool lacks_an_input = theirs && reference_.nodes()[theirs->at].result->is_given;
     const bool certain = own->certain && !lacks_an_input && stands_alone(worst_twin(own->at), walk);
     const Lead lead = lead_to(node, seen, certain, theirs ? &reference_.nodes()[theirs->at] : nullptr);
-    return aligned_ && !is_new(node) ? moved_to_change(lead, node) : lead;
+    if (!aligned_) return lead;
+    return is_new(node) ? with_new_numbers(lead, *node.site) : moved_to_change(lead, node, walk);
   }
 
-  /// Unchanged code differs because of what it is given: by a call that has changed, or by the last changed line
-  /// before.
-  [[nodiscard]] Lead moved_to_change(Lead lead, const Node& node) const {
-    const auto is_changed = [&](const Site* site) { return !reference_.has_text(site->text); };
-    const auto call = std::ranges::find_if(node.callers, is_changed);
-    const Node* const before = changed_line_before(node);
-    const Site* const site = call != node.callers.end() ? *call : before != nullptr ? before->site : nullptr;
-    if (site == nullptr) return lead;
-    const Source found = std::exchange(lead.source, source_at(*site, Source::Seen::changed, false));
+  /// A new line may be right, and be given a wrong number that Python has computed on another.
+  [[nodiscard]] Lead with_new_numbers(Lead lead, const Site& site) const {
+    const NewNames names = new_names_on(site, followed_.reference, followed_.candidate);
+    if (names.set_at) return with_change_at(lead, *names.set_at);
+    lead.source.certain = lead.source.certain && !names.any_from_elsewhere;
+    return lead;
+  }
+
+  /// The innermost of a result's line and its calls that the reference does not run.
+  [[nodiscard]] const Site* changed_site(const Node& node) const {
+    if (is_new(node)) return node.site;
+    const auto call =
+        std::ranges::find_if(node.callers, [&](const Site* site) { return !reference_.has_text(site->text); });
+    return call == node.callers.end() ? nullptr : *call;
+  }
+
+  /// Unchanged code differs because of what it is given: by a call that has changed, by the last changed line before,
+  /// or by an earlier one whose effect was too faint on the way.
+  [[nodiscard]] Lead moved_to_change(const Lead& lead, const Node& node, const Walk& walk) const {
+    const Site* site = changed_site(node);
+    if (const Node* before = site == nullptr ? changed_line_before(node) : nullptr) site = before->site;
+    if (site == nullptr) site = first_change_that_spreads(walk);
+    return site == nullptr ? lead : with_change_at(lead, *site);
+  }
+
+  /// Its results differ, and so do those of shared code that is given them.
+  [[nodiscard]] const Site* first_change_that_spreads(const Walk& walk) const {
+    const auto& nodes = candidate_.nodes();
+    std::vector<bool> spreads(nodes.size());
+    const Site* first = nullptr;
+    for (std::size_t at = nodes.size(); at-- > 0;) {
+      if (walk.agrees(at) || nodes[at].site == nullptr) continue;
+      const Site* const changed = changed_site(nodes[at]);
+      if (changed != nullptr && !spreads[at]) continue;
+      if (changed != nullptr) first = changed;
+      for (const std::size_t input : nodes[at].inputs) spreads[input] = true;
+    }
+    return first;
+  }
+
+  static Lead with_change_at(Lead lead, const Site& site) {
+    const Source found = std::exchange(lead.source, source_at(site, Source::Seen::changed, false));
     lead.source.library = CodeLine{found.file, found.line, found.text};
     lead.source.operation = found.operation;
     lead.source.rank = found.rank;
@@ -207,7 +242,8 @@ class Following {
     return nullptr;
   }
 
-  [[nodiscard]] std::optional<Lead> where_left_out(const Root& root, const std::optional<Root>& own) const {
+  [[nodiscard]] std::optional<Lead> where_left_out(const Root& root, const std::optional<Root>& own,
+                                                   const Walk& walk) const {
     const Node& theirs = reference_.nodes()[root.at];
     const auto& nodes = candidate_.nodes();
     if (const Node* cut = theirs.tier == Tier::backward ? new_cut() : nullptr)
@@ -222,12 +258,12 @@ class Following {
       return at != nullptr && is_new(*at) && node.line == at->line &&
              node.result->operation == theirs.result->operation;
     };
-    if (own && std::ranges::any_of(nodes, does_it_too)) return lead_to(*at, Source::Seen::changed, false, &theirs);
+    if (own && std::ranges::any_of(nodes, does_it_too)) return lead_to(*at, Source::Seen::values, certain, &theirs);
     Lead lead = lead_to(at != nullptr ? *at : nodes[own->at], Source::Seen::left_out, certain, &theirs);
     lead.source.reference =
         theirs.site->library.value_or(CodeLine{theirs.site->file, theirs.site->line, theirs.site->text});
     lead.source.operation = theirs.result->operation;
-    return at == nullptr && aligned_ ? moved_to_change(lead, nodes[own->at]) : lead;
+    return at == nullptr && aligned_ ? moved_to_change(lead, nodes[own->at], walk) : lead;
   }
 
   /// Whether this is a clip or the like, which is given gradients that have the factor already.

@@ -291,7 +291,7 @@ TABLE: dict[Feature, list[Patch]] = {
     ],
     Feature("slips", "_probe.slips", "Slips"): [
         Patch("torch.nn.parallel:DistributedDataParallel.__init__", "on_new_wrapper"),
-        Patch("torch.nn.parallel:DistributedDataParallel.no_sync", "on_no_sync"),
+        Patch("torch.nn.parallel:DistributedDataParallel.__setattr__", "on_set"),
         Patch("torch:optim.Optimizer.zero_grad nn.Module.zero_grad", "on_zero_grad"),
         Patch("torch.optim.lr_scheduler:LRScheduler.step", "on_scheduler_step"),
     ],

@@ -42,8 +42,9 @@ def on_new_wrapper(wrapper: Any, *_: Any, **__: Any) -> Watch:
         _wrappers.add(wrapper)
 
 
-def on_no_sync(*_: Any, **__: Any) -> Watch:
-    if (slips := training.feature(Slips)) is not None:
+def on_set(wrapper: Any, name: str, value: Any) -> Watch:
+    """`no_sync` sets this flag, as a script may by hand."""
+    if name == "require_backward_grad_sync" and not value and (slips := training.feature(Slips)) is not None:
         slips.no_sync = _here()
     yield None
 
@@ -81,7 +82,7 @@ class Slips(Listener):
         if not is_inside:
             self._unsynced = _here()
         else:
-            self._unsynced = None if wrapper.require_backward_grad_sync else self.no_sync or _here()
+            self._unsynced = None if wrapper.require_backward_grad_sync else self.no_sync
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         if training.done == 1 and not self.awaits_update and _has_gradients():

@@ -27,6 +27,7 @@ class Step:
     norms: list[Tensor | None] = field(default_factory=list)
     skipped: bool = False
     complete: bool = False
+    is_shared: bool = False  # This rank has dropped some gradients, so another may update those weights.
 
 
 class StepWriter:

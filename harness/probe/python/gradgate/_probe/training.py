@@ -47,6 +47,7 @@ class Training:
         self._writer = StepWriter()
         self._step: Step | None = None
         self._skipped: set[int] = set()
+        self._with_gradients: set[int] = set()  # After the latest backward pass.
 
     @cached_property
     def _listeners(self) -> list[Listener]:
@@ -119,6 +120,8 @@ class Training:
             listener.before_backward(outputs, is_loss)
 
     def after_backward(self) -> None:
+        if self.has_begun and trace.world_size > 1:
+            self._with_gradients = {id(tensor) for tensor in self.optimizers.held() if tensor.grad is not None}
         for listener in self._listeners if self.has_begun else ():
             listener.after_backward()
 
@@ -145,6 +148,7 @@ class Training:
             _session.follow_peers()
         step.gradients += self.gradients.take(identities - step.updated)
         step.updated |= identities | (self.inventory.tensors if self.inventory.is_indirect else set())
+        step.is_shared |= any(id(tensor) in self._with_gradients and tensor.grad is None for tensor in tensors)
         step.optimizers.append(optimizer)
         step.losses += self.gradients.losses
         self.gradients.losses = []
@@ -164,7 +168,7 @@ class Training:
         step.complete = due <= step.updated
         # A weight that no optimizer here holds may be about to arrive from a master copy or from another rank.
         weights = self.inventory.weights.values()
-        if step.complete and all(id(w.tensor) in due for w in weights if w.tensor.requires_grad):
+        if step.complete and not step.is_shared and all(id(w.tensor) in due for w in weights if w.tensor.requires_grad):
             self._close_step()
 
     def start_over(self) -> None:
