@@ -58,10 +58,11 @@ def _follows_the_layout(own: float, recorded: float) -> bool:
 
 
 def _is_round_off_apart(own: Tensor, given: Tensor) -> bool:
+    """An equal tensor stays too, so that a followed step sees how it was made."""
     if own.shape != given.shape or not own.is_floating_point():
         return False
     distance = (own.double() - given.double()).norm()
-    return bool(distance <= torch.finfo(own.dtype).eps ** 0.5 * given.double().norm())
+    return bool(0 < distance <= torch.finfo(own.dtype).eps ** 0.5 * given.double().norm())
 
 
 class _Use(Cutter):
