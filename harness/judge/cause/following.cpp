@@ -208,6 +208,7 @@ class Following {
 
   /// Autograd detaches a result that it keeps for the backward pass, and the gradient still goes through that.
   [[nodiscard]] bool only_saves(const Node& cut) const {
+    if (cut.inputs.empty()) return false;
     const Node& made = candidate_.nodes()[cut.inputs.front()];
     return made.line == cut.line && std::ranges::any_of(candidate_.nodes(), [&](const Node& node) {
              return node.rank == made.rank && node.result->backward && node.result->forward_id == made.result->id;

@@ -38,7 +38,7 @@ def test_every_patch_fits_this_environment_and_is_in_the_trace(probed):
     run = probed(train)
     assert (run.fact("unfit_patches"), run.fact("capabilities")) == ([], CAPABILITIES)
     assert "torch.nn.Module.__call__" in run.fact("patches")["steps"]
-    found = json.loads(subprocess.check_output([sys.executable, "-m", "gradgate._patches"]))
+    found = json.loads(subprocess.check_output([sys.executable, "-m", "gradgate._patches"]).splitlines()[-1])
     assert (found["unfit"], found["untested"]) == ([], [])
     assert {"cuda_tensors", "fsdp1", "fsdp2", "pipelining", "accelerate", "rollouts"} <= {*found["fitting"]}
 

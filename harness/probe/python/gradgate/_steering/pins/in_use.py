@@ -33,6 +33,7 @@ Doubt = tuple[str, str]  # What could not be replaced, and where.
 
 CALL = "call"
 _SMALL = 4096
+_SUMS_ROUND_OFF = 1e-5  # In fp32, as when a frozen encoder is given another batch size.
 _INDEXING = ("__getitem__", "narrow", "select", "chunk", "split", "unbind", "index_select", "tensor_split")
 _ASKING = "__get__ __len__ size dim numel is_floating_point item __format__ __repr__ backward".split()  # noqa: SIM905
 _SCALING = ("mul", "div", "true_divide", "truediv", "idiv", "imul", "itruediv", "rmul")
@@ -62,7 +63,7 @@ def _is_round_off_apart(own: Tensor, given: Tensor) -> bool:
     if own.shape != given.shape or not own.is_floating_point():
         return False
     distance = (own.double() - given.double()).norm()
-    return bool(0 < distance <= torch.finfo(own.dtype).eps ** 0.5 * given.double().norm())
+    return bool(0 < distance <= max(2 * torch.finfo(own.dtype).eps, _SUMS_ROUND_OFF) * given.double().norm())
 
 
 class _Use(Cutter):
