@@ -148,7 +148,8 @@ class Training:
             _session.follow_peers()
         step.gradients += self.gradients.take(identities - step.updated)
         step.updated |= identities | (self.inventory.tensors if self.inventory.is_indirect else set())
-        step.is_shared |= any(id(tensor) in self._with_gradients and tensor.grad is None for tensor in tensors)
+        are_dropped = {tensor.grad is None for tensor in tensors if id(tensor) in self._with_gradients}
+        step.is_shared |= are_dropped == {True, False}  # A framework takes them all.
         step.optimizers.append(optimizer)
         step.losses += self.gradients.losses
         self.gradients.losses = []
