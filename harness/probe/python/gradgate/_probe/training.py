@@ -120,7 +120,7 @@ class Training:
             listener.before_backward(outputs, is_loss)
 
     def after_backward(self) -> None:
-        if self.has_begun and trace.world_size > 1:
+        if self.has_begun:  # On one rank too, so that a script that freezes weights this way is read alike in each run.
             self._with_gradients = {id(tensor) for tensor in self.optimizers.held() if tensor.grad is not None}
         for listener in self._listeners if self.has_begun else ():
             listener.after_backward()
