@@ -7,7 +7,7 @@ configure_file(gradgate-config.cmake ${GRADGATE_SHARE_DIR}/cmake/gradgate-config
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(${GRADGATE_SHARE_DIR}/cmake/gradgate-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+                                 COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 
 install(DIRECTORY ${GRADGATE_SHARE_DIR}/recorder ${GRADGATE_SHARE_DIR}/cmake DESTINATION share/gradgate
         COMPONENT recorder)
