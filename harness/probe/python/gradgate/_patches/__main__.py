@@ -16,7 +16,8 @@ for feature in TABLE:
         except Exception as error:
             _patches.lose(feature, feature.after, f"it cannot be imported: {error}")
 
-versions = {name: found.version for name in TESTED for found in metadata.distributions(name=name)}
+# The first on the path is the one that is imported.
+versions = {name: found.version for name in TESTED for found in list(metadata.distributions(name=name))[:1]}
 newer = [name for name in versions if _patches.release(versions[name]) > _patches.release(TESTED[name])]
 untested = [{"library": name, "version": versions[name], "tested": TESTED[name]} for name in newer]
 fitting = sorted(filter(_patches.is_on, _patches.installed))
