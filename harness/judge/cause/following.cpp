@@ -81,7 +81,7 @@ class Following {
                                                   : values;
     const bool lacks_an_input = theirs && reference_.nodes()[theirs->at].result->is_given;
     const bool certain = own->certain && !lacks_an_input && stands_alone(worst_twin(own->at), walk);
-    const Lead lead = lead_to(node, seen, certain, theirs ? &reference_.nodes()[theirs->at] : nullptr);
+    Lead lead = lead_to(node, seen, certain, theirs ? &reference_.nodes()[theirs->at] : nullptr);
     if (!aligned_) return lead;
     return is_new(node) ? with_new_numbers(lead, *node.site) : moved_to_change(lead, node, walk);
   }
