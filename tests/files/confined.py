@@ -35,4 +35,5 @@ instructions = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) f
 assert libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
 assert libc.prctl(PR_SET_SECCOMP, 2, struct.pack("HP", len(code), ctypes.addressof(instructions)), 0, 0) == 0
 assert libc.unshare(0x10000000) != 0
+os.environ["LSAN_OPTIONS"] = "detect_leaks=0"  # The leak checker of a sanitized build needs ptrace.
 os.execvp(sys.argv[1], sys.argv[1:])
