@@ -61,6 +61,8 @@ std::string_view wording_of(Clue clue) {
     case Clue::other_weight_decay:
       return "only the {side} decouples the weight decay of {tensors} from the gradient, as AdamW does: the candidate "
              "has {own_optimizer}, and the reference {due_optimizer}";
+    case Clue::other_rate_taken:
+      return "the learning rate differs for {tensors}: at step {step} it is {own:.6g}, and {due:.6g} in the reference";
     case Clue::schedule_ahead:
       return "the schedule of the learning rate differs for {tensors}: at {unit} {at:.0f} the rate is to be {own:.3g}, "
              "and {due:.3g} in the reference";
@@ -340,6 +342,10 @@ std::string_view wording_of(Clue clue) {
       return ". The last pass of a step goes without DDP's reduction at {source}";
     case Clue::line_scheduler:
       return ". Only this run steps a scheduler more than once for an update, at {source}";
+    case Clue::line_number:
+      return ". The first number to differ seems to be the {operation} that is set at {source}";
+    case Clue::line_rate:
+      return ". The learning rate, or its schedule, is set at {source}";
     case Clue::line_uncertain:
       return ", though the cause may lie on another line";
     case Clue::only_compiled:

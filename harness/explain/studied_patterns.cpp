@@ -123,11 +123,11 @@ std::optional<Diagnosis> compiled_pattern(const Symptoms& symptoms) {
 }
 
 void add_source(const Judgement& judgement, Diagnosis& diagnosis) {
-  constexpr std::array clues{Clue::line_values,   Clue::line_gradient, Clue::line_update,    Clue::line_left_out,
-                             Clue::line_changed,  Clue::line_cut,      Clue::line_given,     Clue::line_factor,
-                             Clue::line_loss,     Clue::only_compiled, Clue::line_optimizer, Clue::line_summed,
-                             Clue::line_option,   Clue::line_cleared,  Clue::line_kept,      Clue::line_unsynced,
-                             Clue::line_scheduler};
+  constexpr std::array clues{Clue::line_values,    Clue::line_gradient, Clue::line_update,    Clue::line_left_out,
+                             Clue::line_changed,   Clue::line_cut,      Clue::line_given,     Clue::line_factor,
+                             Clue::line_loss,      Clue::only_compiled, Clue::line_optimizer, Clue::line_summed,
+                             Clue::line_option,    Clue::line_cleared,  Clue::line_kept,      Clue::line_unsynced,
+                             Clue::line_scheduler, Clue::line_number,   Clue::line_rate};
   static_assert(clues.size() == source_seen_names.size());
   const auto& source = judgement.source;
   if (!source) return;

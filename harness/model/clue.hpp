@@ -25,6 +25,7 @@
   EACH(other_option) \
   EACH(other_first_rate) \
   EACH(other_weight_decay) \
+  EACH(other_rate_taken) \
   EACH(schedule_ahead) \
   EACH(schedule_length) \
   EACH(stray_scheduler) \
@@ -128,6 +129,8 @@
   EACH(line_kept) \
   EACH(line_unsynced) \
   EACH(line_scheduler) \
+  EACH(line_number) \
+  EACH(line_rate) \
   EACH(line_uncertain) \
   EACH(only_compiled) \
   EACH(among_other_regions) \

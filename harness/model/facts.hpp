@@ -68,8 +68,9 @@ struct OptimizerGroup {
   std::vector<std::string> tensors;
   std::string schedule;  ///< What the keys of `rates` count, or why there are none.
   std::map<std::int64_t, double> rates;
-  std::optional<Site> source;  ///< Where the optimizer was made.
-  std::vector<Site> callers;   ///< The user's own calls around that, innermost first.
+  std::map<std::int64_t, double> taken;  ///< The rates of the gated steps, however they were set.
+  std::optional<Site> source;            ///< Where the optimizer was made.
+  std::vector<Site> callers;             ///< The user's own calls around that, innermost first.
   bool operator==(const OptimizerGroup&) const = default;
 };
 

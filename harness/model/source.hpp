@@ -48,7 +48,9 @@ struct Source {
     cleared,
     kept,
     unsynced,
-    scheduler
+    scheduler,
+    number,
+    rate
   };
 
   Seen seen = Seen::values;
@@ -60,13 +62,13 @@ struct Source {
   std::vector<std::string> around;
   std::optional<CodeLine> library;
   std::optional<CodeLine> reference;  ///< Where the reference does what the candidate leaves out.
-  std::string operation;
+  std::string operation;              ///< Or the value of a `number`.
   int rank = 0;
 };
 
 inline constexpr auto source_seen_names = std::to_array<std::string_view>(
     {"values", "gradient", "update", "left_out", "changed", "cut", "given", "factor", "loss", "compiled", "optimizer",
-     "summed", "option", "cleared", "kept", "unsynced", "scheduler"});
+     "summed", "option", "cleared", "kept", "unsynced", "scheduler", "number", "rate"});
 constexpr const auto& names_of(Source::Seen) { return source_seen_names; }
 
 inline Source source_at(const Site& site, Source::Seen seen, bool certain) {

@@ -99,6 +99,22 @@ struct Sink {
 inline constexpr std::array<std::string_view, 3> sink_names{"loss", "gradient", "weight"};
 constexpr const auto& names_of(Sink::Kind) { return sink_names; }
 
+/// A number that a line of the user's Python set, passed to a function, returned or spelled out.
+struct PythonNumber {
+  std::string name;
+  double value = 0;
+  std::size_t site = 0;
+  std::vector<std::size_t> inputs;  ///< Earlier ones in `Study::numbers`.
+  bool in_set_up = false;           ///< It was made before the first training pass.
+};
+
+/// The numbers that the line of an operator reads, or that an optimizer's option may come from.
+struct NumberUse {
+  std::string option;  ///< Empty for a line.
+  int site = -1;       ///< For `lr`, the line that last set it or made its scheduler.
+  std::vector<std::size_t> numbers;
+};
+
 struct Study {
   std::vector<StudiedPass> passes;
   std::vector<Activation> activations;
@@ -107,6 +123,8 @@ struct Study {
   std::vector<Site> sites;
   std::vector<OperatorResult> results;
   std::vector<Sink> sinks;
+  std::vector<PythonNumber> numbers;
+  std::vector<NumberUse> uses;
 };
 
 }  // namespace gradgate

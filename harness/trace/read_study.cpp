@@ -28,6 +28,10 @@ Activation read_activation(const Json& record) {
   return activation;
 }
 
+bool are_below(const std::vector<std::size_t>& indices, std::size_t size) {
+  return std::ranges::all_of(indices, [&](std::size_t index) { return index < size; });
+}
+
 }  // namespace
 
 void read_study_record(const Json& record, const std::optional<Sketch>& sketch, Study& study) {
@@ -40,12 +44,19 @@ void read_study_record(const Json& record, const std::optional<Sketch>& sketch, 
     study.sites.push_back(members::read<Site>(record));
   } else if (what == "result") {
     auto result = members::read<OperatorResult>(record);
-    const auto is_known = [&](std::size_t input) { return input < study.results.size(); };
-    const auto is_site = [&](std::size_t caller) { return caller < study.sites.size(); };
-    if (result.site >= std::ssize(study.sites) || !std::ranges::all_of(result.callers, is_site) ||
-        !std::ranges::all_of(result.inputs, is_known))
+    if (result.site >= std::ssize(study.sites) || !are_below(result.callers, study.sites.size()) ||
+        !are_below(result.inputs, study.results.size()))
       throw std::invalid_argument("a result must come after its site and its inputs");
     study.results.push_back(std::move(result));
+  } else if (what == "number") {
+    auto number = members::read<PythonNumber>(record);
+    if (number.site >= study.sites.size() || !are_below(number.inputs, study.numbers.size()))
+      throw std::invalid_argument("a number must come after its site and its inputs");
+    study.numbers.push_back(std::move(number));
+  } else if (what == "use") {
+    const auto& use = study.uses.emplace_back(members::read<NumberUse>(record));
+    if (use.site >= std::ssize(study.sites) || !are_below(use.numbers, study.numbers.size()))
+      throw std::invalid_argument("a use must come after its site and its numbers");
   } else if (what == "sink") {
     if (study.sinks.emplace_back(members::read<Sink>(record)).result >= study.results.size())
       throw std::invalid_argument("a sink must come after its result");

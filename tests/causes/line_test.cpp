@@ -20,16 +20,18 @@ TEST(Line, IsFoundBetweenProgramsWithNoWordOfRanks) {
                        {"order", "(shares @ v).transpose(1, 2)", "(shares @ v).reshape(len(x), -1, 3, 8)"},
                        {"detach", "return x + self", "x = x.detach()\n        return x + self"},
                        {"clip", "parameters(), 0.5)", "parameters(), 0.25)"},
+                       {"rate", "(optimizer, 0.9)", "(optimizer, 0.8)"},
                        {"option", "momentum = 0.9", "momentum = 0.8"},
-                       {"decay", "lr=0.1", "lr=0.1, weight_decay=0.1"}},
+                       {"flag", "lr=0.1", "lr=0.1, nesterov=True"}},
                       between_programs);
   EXPECT_EQ(cells.named("rates"), "values, certain");
   EXPECT_THAT(cells["rates"].at("explanation"), ::testing::HasSubstr("the argument `x` that it gives `blocks.0`"));
   EXPECT_EQ(cells.named("order"), "values, certain");
   EXPECT_EQ(cells.named("detach"), "cut, certain");
   EXPECT_EQ(cells.named("clip"), "update, certain");
-  EXPECT_EQ(cells.named("option"), "option");
-  EXPECT_EQ(cells.named("decay"), "optimizer");
+  EXPECT_EQ(cells.named("rate"), "rate");
+  EXPECT_EQ(cells.named("option"), "number");
+  EXPECT_EQ(cells.named("flag"), "optimizer");
   EXPECT_THAT(cells.output(), ::testing::Not(::testing::ContainsRegex("rank|shard|padding")));
 }
 
@@ -67,7 +69,33 @@ TEST(Line, IsNotTakenForAHarmlessChangeBesideIt) {
                       between_programs);
   EXPECT_EQ(cells.named("data"), "cut, certain");
   EXPECT_EQ(cells.named("slope"), "gradient");
-  EXPECT_EQ(cells.named("number"), "changed");
+  EXPECT_EQ(cells.named("number"), "number");
+}
+
+TEST(Line, IsWherePythonComputesTheFirstNumberThatDiffersBetweenLayouts) {
+  const std::string length = "(micro_batch * accumulation * world)\nscheduler = None";
+  const Planted cells(
+      {{"scaled", "peak = 0.1", "peak = 0.1 * world**0.5"},
+       {"counter", "seen += len(inputs) * world", "seen += len(inputs)"},
+       {"length", length, "micro_batch\nscheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, length)"},
+       {"ahead", length,
+        "micro_batch\nscheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda at: 1 - at / length)"}},
+      between_layouts, "python", "scheduled.py");
+  for (const char* bug : {"scaled", "counter", "length", "ahead"}) EXPECT_EQ(cells.named(bug), "number") << bug;
+  EXPECT_THAT(cells["scaled"].at("explanation"), ::testing::HasSubstr("the 0.141421 that is set at scaled/train.py"));
+}
+
+TEST(Line, IsWherePythonComputesTheFirstNumberThatDiffersBetweenPrograms) {
+  const Planted cells({{"constant", "SHARPNESS = 1.5", "SHARPNESS = 2.5"},
+                       {"argument", "Block(2)", "Block(3)"},
+                       {"default", "default=0.01", "default=0.02"},
+                       {"swapped", "make_optimizer((0.9, 0.95))", "make_optimizer((0.95, 0.9))"},
+                       {"group", "warm_up(seen)\n", "warm_up(seen if group is optimizer.param_groups[0] else 0)\n"}},
+                      between_programs, "python", "scheduled.py");
+  for (const char* bug : {"constant", "argument", "default", "swapped", "group"})
+    EXPECT_EQ(cells.named(bug), "number") << bug;
+  EXPECT_THAT(cells["group"].at("explanation"),
+              ::testing::HasSubstr("at step 2 it is 0.01, and 0.02 in the reference"));
 }
 
 TEST(SharedUpdate, IsJudgedOnceTheRanksHaveSentTheirShares) {

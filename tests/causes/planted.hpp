@@ -10,19 +10,20 @@
 
 namespace gradgate::testing {
 
-/// A change to one line of decoder.py.
+/// A change to one line of a training.
 struct Bug {
   std::string name;
   std::string right;
   std::string wrong;
 };
 
-/// One gate over copies of decoder.py, each in a folder of its bug's name. The folder `healthy` has the original.
+/// One gate over copies of a training, each in a folder of its bug's name. The folder `healthy` has the original.
 class Planted {
  public:
   /// `more` are further lines of the scenario.
-  Planted(const std::vector<Bug>& bugs, const std::string& more, const std::string& program = "python")
-      : gated_(sandbox, scenario(bugs, more, program), {}, {{"GITHUB_ACTIONS", "true"}}) {}
+  Planted(const std::vector<Bug>& bugs, const std::string& more, const std::string& program = "python",
+          const std::string& training = "decoder.py")
+      : gated_(sandbox, scenario(bugs, more, program, training), {}, {{"GITHUB_ACTIONS", "true"}}) {}
 
   [[nodiscard]] const Json& operator[](const std::string& name) const { return gated_.cell({{"bug", name}}); }
   [[nodiscard]] const std::string& output() const { return gated_.finished.output; }
@@ -39,8 +40,9 @@ class Planted {
   Sandbox sandbox;
 
  private:
-  fs::path scenario(const std::vector<Bug>& bugs, const std::string& more, const std::string& program) {
-    const std::string healthy = read_file(source_path("tests/causes/decoder.py"));
+  fs::path scenario(const std::vector<Bug>& bugs, const std::string& more, const std::string& program,
+                    const std::string& training) {
+    const std::string healthy = read_file(source_path("tests/causes/" + training));
     sandbox.write("healthy/train.py", healthy);
     sandbox.write("launch.sh", "exec python \"$@\"\n");
     std::string names;

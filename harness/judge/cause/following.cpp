@@ -5,7 +5,8 @@
 #include <ranges>
 #include <utility>
 
-#include "judge/cause/silent_lines.hpp"
+#include "judge/cause/changes.hpp"
+#include "judge/cause/numbers.hpp"
 #include "judge/cause/walk.hpp"
 #include "judge/evidence/allowance.hpp"
 #include "judge/evidence/constants.hpp"
@@ -32,19 +33,15 @@ Rounding rounding_of(const FollowedStep& followed) {
   return {scattered, scattered / tuned::least_jump};
 }
 
-/// How much larger an operator's result is than its first input.
-double gain_of(const Values& values, const Node& node) {
-  const auto input = node.inputs.empty() ? std::nullopt : values.nodes()[node.inputs.front()].result->whole;
-  return input && input->sizes > 0 && node.result->whole ? node.result->whole->sizes / input->sizes : 0;
-}
-
 class Following {
  public:
   explicit Following(const FollowedStep& followed)
       : followed_(followed),
         aligned_(are_aligned(followed)),
         candidate_(followed.candidate),
-        reference_(followed.reference) {
+        reference_(followed.reference),
+        changes_(candidate_, reference_),
+        numbers_(followed.reference, followed.candidate, followed.step) {
     Values::pair(candidate_, reference_, aligned_);
   }
 
@@ -80,56 +77,26 @@ class Following {
                       : node.result->backward     ? gradient
                                                   : values;
     const bool lacks_an_input = theirs && reference_.nodes()[theirs->at].result->is_given;
-    const bool certain = own->certain && !lacks_an_input && stands_alone(worst_twin(own->at), walk);
+    const Node& root = worst_twin(own->at);
+    const bool certain =
+        own->certain && !lacks_an_input && (changes_.is_new(root) ? changes_.stands_alone(root, walk) : !aligned_);
     Lead lead = lead_to(node, seen, certain, theirs ? &reference_.nodes()[theirs->at] : nullptr);
-    if (!aligned_) return lead;
-    return is_new(node) ? with_new_numbers(lead, *node.site) : moved_to_change(lead, node, walk);
+    return aligned_ ? moved_to_change(lead, node, walk) : lead;
   }
 
-  /// A new line may be right, and be given a wrong number that Python has computed on another.
-  [[nodiscard]] Lead with_new_numbers(Lead lead, const Site& site) const {
-    const NewNames names = new_names_on(site, followed_.reference, followed_.candidate);
-    if (names.set_at) return with_change_at(lead, *names.set_at);
-    lead.source.certain = lead.source.certain && !names.any_from_elsewhere;
-    return lead;
-  }
-
-  /// The innermost of a result's line and its calls that the reference does not run.
-  [[nodiscard]] const Site* changed_site(const Node& node) const {
-    if (is_new(node)) return node.site;
-    const auto call =
-        std::ranges::find_if(node.callers, [&](const Site* site) { return !reference_.has_text(site->text); });
-    return call == node.callers.end() ? nullptr : *call;
-  }
-
-  /// Unchanged code differs because of what it is given: by a call that has changed, by the last changed line before,
-  /// or by an earlier one whose effect was too faint on the way.
-  [[nodiscard]] Lead moved_to_change(const Lead& lead, const Node& node, const Walk& walk) const {
-    const Site* site = changed_site(node);
-    if (const Node* before = site == nullptr ? changed_line_before(node) : nullptr) site = before->site;
-    if (site == nullptr) site = first_change_that_spreads(walk);
-    return site == nullptr ? lead : with_change_at(lead, *site);
-  }
-
-  /// Its results differ, and so do those of shared code that is given them.
-  [[nodiscard]] const Site* first_change_that_spreads(const Walk& walk) const {
-    const auto& nodes = candidate_.nodes();
-    std::vector<bool> spreads(nodes.size());
-    const Site* first = nullptr;
-    for (std::size_t at = nodes.size(); at-- > 0;) {
-      if (walk.agrees(at) || nodes[at].site == nullptr) continue;
-      const Site* const changed = changed_site(nodes[at]);
-      if (changed != nullptr && !spreads[at]) continue;
-      if (changed != nullptr) first = changed;
-      for (const std::size_t input : nodes[at].inputs) spreads[input] = true;
+  /// Between programs a line may be right, and be given something wrong: a number that Python has computed, or a
+  /// tensor whose change did not show.
+  [[nodiscard]] Lead moved_to_change(Lead lead, const Node& node, const Walk& walk) const {
+    auto change = numbers_.from_line(*node.site);
+    const Site* const site = change || changes_.is_new(node) ? nullptr : changes_.behind(node, walk);
+    if (site != nullptr) change = source_at(*site, Source::Seen::changed, false);
+    if (!change || (change->file == node.site->file && change->line == node.site->line)) {
+      lead.source.certain = lead.source.certain && !numbers_.reads_new_number(*node.site);
+      return lead;
     }
-    return first;
-  }
-
-  static Lead with_change_at(Lead lead, const Site& site) {
-    const Source found = std::exchange(lead.source, source_at(site, Source::Seen::changed, false));
+    const Source found = std::exchange(lead.source, *std::move(change));
     lead.source.library = CodeLine{found.file, found.line, found.text};
-    lead.source.operation = found.operation;
+    if (site != nullptr) lead.source.operation = found.operation;
     lead.source.rank = found.rank;
     return lead;
   }
@@ -145,35 +112,11 @@ class Following {
     for (std::size_t at = root; at < nodes.size(); ++at) {
       const auto is_made_from = [&](std::size_t input) { return made_from.contains(input); };
       if (at != root && std::ranges::none_of(nodes[at].inputs, is_made_from)) continue;
-      if (!nodes[at].result->backward || !is_new(nodes[at])) break;
+      if (!nodes[at].result->backward || !changes_.is_new(nodes[at])) break;
       if (nodes[at].tier >= Tier::backward) return at;
       made_from.insert(at);
     }
     return root;
-  }
-
-  [[nodiscard]] bool is_new(const Node& node) const { return node.site != nullptr && !reference_.has_line(node.line); }
-
-  /// Between programs, the values cannot tell a wrong line from a step of a rewrite, and an unchanged line is only
-  /// given something else.
-  [[nodiscard]] bool stands_alone(const Node& root, const Walk& walk) const {
-    const auto& nodes = candidate_.nodes();
-    if (!is_new(root)) return !aligned_;
-    // What is written in place may be right in itself, and take the place of a value that is still needed.
-    const auto is_overwritten = [&](std::size_t input) {
-      return nodes[input].result->operation.ends_with('_') && is_new(nodes[input]) && nodes[input].line != root.line;
-    };
-    if (std::ranges::any_of(root.inputs, is_overwritten)) return false;
-    for (std::size_t at = 0; at < nodes.size(); ++at) {
-      const Node& node = nodes[at];
-      const auto is_from_root = [&](std::size_t input) {
-        return nodes[input].line == root.line && !walk.agrees(input);
-      };
-      if (is_new(node) && node.site->text != root.site->text && node.result->backward == root.result->backward &&
-          std::ranges::any_of(node.inputs, is_from_root))
-        return false;
-    }
-    return true;
   }
 
   /// The reference's result of the same operation, on the same rank and in the same pass if it has those.
@@ -193,7 +136,7 @@ class Following {
     const Node* const due = aligned_ ? nullptr : counterpart(candidate_.nodes()[at]);
     if (due == nullptr) return candidate_.nodes()[at];
     return candidate_.nodes()[std::ranges::max(candidate_.group_of(at), {}, [&](std::size_t twin) {
-      return std::abs(gain_of(candidate_, candidate_.nodes()[twin]) - gain_of(reference_, *due));
+      return std::abs(candidate_.gain_of(candidate_.nodes()[twin]) - reference_.gain_of(*due));
     })];
   }
 
@@ -228,21 +171,6 @@ class Following {
     return cut;
   }
 
-  [[nodiscard]] bool only_moves(const Node& node) const {
-    return node.inputs.size() == 1 && std::abs(gain_of(candidate_, node) - 1) < tuned::same_number;
-  }
-
-  /// A line that was changed has another text, and makes what the next one is given.
-  [[nodiscard]] const Node* changed_line_before(const Node& next) const {
-    std::set<std::size_t> waiting(next.inputs.begin(), next.inputs.end());
-    while (!waiting.empty()) {
-      const Node& node = candidate_.nodes()[waiting.extract(std::prev(waiting.end())).value()];
-      if (is_new(node)) return &node;
-      if (node.line == next.line || only_moves(node)) waiting.insert(node.inputs.begin(), node.inputs.end());
-    }
-    return nullptr;
-  }
-
   [[nodiscard]] std::optional<Lead> where_left_out(const Root& root, const std::optional<Root>& own,
                                                    const Walk& walk) const {
     const Node& theirs = reference_.nodes()[root.at];
@@ -252,11 +180,12 @@ class Following {
 
     const auto same_line = std::ranges::find(nodes, theirs.line, &Node::line);
     const Node* at = same_line == nodes.end() ? nullptr : &*same_line;
-    if (at == nullptr && own) at = changed_line_before(nodes[own->at]);
+    if (at == nullptr && own) at = changes_.changed_line_before(nodes[own->at]);
     if (at == nullptr && !own) return std::nullopt;
-    const bool certain = at != nullptr && root.certain && (is_new(*at) || (!aligned_ && !theirs.result->backward));
+    const bool certain =
+        at != nullptr && root.certain && (changes_.is_new(*at) || (!aligned_ && !theirs.result->backward));
     const auto does_it_too = [&](const Node& node) {
-      return at != nullptr && is_new(*at) && node.line == at->line &&
+      return at != nullptr && changes_.is_new(*at) && node.line == at->line &&
              node.result->operation == theirs.result->operation;
     };
     if (own && std::ranges::any_of(nodes, does_it_too)) return lead_to(*at, Source::Seen::values, certain, &theirs);
@@ -271,7 +200,7 @@ class Following {
   [[nodiscard]] bool only_passes_factor_on(const Node& node) const {
     const Node* const due = counterpart(node);
     return node.tier == Tier::update && due != nullptr &&
-           !is_factor(gain_of(candidate_, node) / gain_of(reference_, *due));
+           !is_factor(candidate_.gain_of(node) / reference_.gain_of(*due));
   }
 
   [[nodiscard]] bool is_factor(double gain) const {
@@ -301,9 +230,9 @@ class Following {
       const Node* const due = counterpart(*node);
       // A mean times the count of this rank's own labels is their sum, which rightly follows the layout.
       const bool makes_a_sum = !aligned_ && node->result->operation == "mul" && node->inputs.size() > 1;
-      if (!makes_a_sum && is_factor(gain_of(candidate_, *node) / (due == nullptr ? 1 : gain_of(reference_, *due))))
+      if (!makes_a_sum && is_factor(candidate_.gain_of(*node) / (due == nullptr ? 1 : reference_.gain_of(*due))))
         return lead_to(*node, Source::Seen::factor, false);
-      if (last_scaling == nullptr && !only_moves(*node)) last_scaling = node;
+      if (last_scaling == nullptr && !candidate_.only_moves(*node)) last_scaling = node;
     }
     return lead_to(last_scaling != nullptr ? *last_scaling : nodes[losses.front()], Source::Seen::loss, false);
   }
@@ -325,6 +254,8 @@ class Following {
   bool aligned_;
   Values candidate_;
   Values reference_;
+  Changes changes_;
+  NumberWalk numbers_;
 };
 
 }  // namespace

@@ -1,8 +1,6 @@
 #include "judge/cause/silent_lines.hpp"
 
 #include <algorithm>
-#include <ranges>
-#include <regex>
 #include <set>
 
 #include "common/text.hpp"
@@ -33,16 +31,6 @@ std::optional<Source> changed_mention(const Site& site, const std::string& optio
   return source_at(beside(site, mention - site.around.begin()), Source::Seen::option, false);
 }
 
-/// A line's variables and attributes of `self`, less its comment, the functions that it calls and their keywords.
-std::set<std::string> names_read(const std::string& line) {
-  static const std::regex name(R"((?:self\.|^|[^\w.'"])([A-Za-z_]\w*)\b(?!\s*(?:[(.]|=[^=])))");
-  const std::string code = line.substr(0, line.find('#'));
-  std::set<std::string> names;
-  for (std::sregex_iterator at(code.begin(), code.end(), name); at != std::sregex_iterator(); ++at)
-    names.insert((*at)[1]);
-  return names;
-}
-
 }  // namespace
 
 std::optional<Source> source_of_options(const Diagnosis& proof, const Trace& reference, const Trace& candidate) {
@@ -66,28 +54,6 @@ std::optional<Source> source_of_options(const Diagnosis& proof, const Trace& ref
     }
   }
   return source_at(*group->source, Source::Seen::optimizer, false);
-}
-
-NewNames new_names_on(const Site& site, const Trace& reference, const Trace& candidate) {
-  auto names = names_read(site.text);
-  for (const Site& theirs : reference.ranks.front().study.sites) {
-    for (const auto& line : theirs.around) {
-      for (const auto& name : names_read(line)) names.erase(name);
-    }
-  }
-  NewNames found;
-  const auto& with_operators = candidate.ranks.front().study.sites;
-  for (const auto& name : names) {
-    const auto before = std::views::take(site.around, site.line - site.first_line);
-    const auto sets_it =
-        std::ranges::find_if(before, [&](const auto& line) { return trim(line).starts_with(name + " ="); });
-    if (sets_it == before.end()) {
-      found.any_from_elsewhere = true;
-    } else if (std::ranges::count(with_operators, trim(*sets_it), &Site::text) == 0) {
-      found.set_at = beside(site, sets_it - before.begin());
-    }
-  }
-  return found;
 }
 
 std::optional<Source> source_of_slip(Source::Seen slip, const Trace& reference, const Trace& candidate) {

@@ -63,7 +63,6 @@ void Values::add_rank(const RankTrace& rank) {
   const std::size_t first = nodes_.size();
   const auto passes = std::ranges::count(study.sinks, Sink::Kind::loss, &Sink::kind);
   passes_ = std::max(passes_, static_cast<double>(passes));
-  for (const Site& site : study.sites) texts_.insert(site.text);
   std::map<std::pair<Operation, int>, int> seen;
   for (const OperatorResult& result : study.results) {
     Node node{.result = &result, .rank = rank.rank};
@@ -72,6 +71,8 @@ void Values::add_rank(const RankTrace& rank) {
       node.line = node.site->text + "\n" + node.site->library.value_or(CodeLine{}).text;
     }
     for (const std::size_t caller : result.callers) node.callers.push_back(&study.sites[caller]);
+    for (const Site* site : node.callers) texts_.insert(site->text);
+    if (node.site != nullptr) texts_.insert(node.site->text);
     node.tier = is_seed(result) ? Tier::backward : result.learned ? Tier::forward : Tier::input;
     for (const std::size_t input : result.inputs) {
       node.inputs.push_back(first + input);
@@ -103,6 +104,15 @@ std::set<double> Values::losses() const {
 double Values::total_loss() const {
   const auto values = losses();
   return std::reduce(values.begin(), values.end());
+}
+
+double Values::gain_of(const Node& node) const {
+  const auto input = node.inputs.empty() ? std::nullopt : nodes_[node.inputs.front()].result->whole;
+  return input && input->sizes > 0 && node.result->whole ? node.result->whole->sizes / input->sizes : 0;
+}
+
+bool Values::only_moves(const Node& node) const {
+  return node.inputs.size() == 1 && std::abs(gain_of(node) - 1) < tuned::same_number;
 }
 
 int Values::occurrences(const Node& node) const {

@@ -63,6 +63,10 @@ class Values {
   /// How often a pass makes the operation of `node` on its line.
   [[nodiscard]] int occurrences(const Node& node) const;
 
+  /// How much larger an operator's result is than its first input.
+  [[nodiscard]] double gain_of(const Node& node) const;
+  [[nodiscard]] bool only_moves(const Node& node) const;
+
   [[nodiscard]] Match match(std::size_t at, const Values& other, Rounding rounding) const;
 
  private:

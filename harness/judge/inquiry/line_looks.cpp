@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "judge/cause/following.hpp"
+#include "judge/cause/numbers.hpp"
 #include "judge/cause/silent_lines.hpp"
 #include "judge/evidence/constants.hpp"
 #include "judge/evidence/tensor_math.hpp"
@@ -9,13 +10,52 @@
 namespace gradgate {
 namespace {
 
+bool is_of_the_rate(const Judgement& judgement) {
+  const Diagnosis* const proof = judgement.leading_proof();
+  return judgement.diverges_first(metric::learning_rate) || (proof != nullptr && proof->pattern == Pattern::schedule);
+}
+
+bool can_follow(std::int64_t step, const Criteria& criteria) {
+  return step > 0 && (criteria.resume_at == 0 || step <= criteria.resume_at);
+}
+
+Look followed_look(const JudgedLook& seen, std::int64_t step, Follow how_far) {
+  Look look = variant_of(seen, Look::Kind::followed);
+  look.steering.lock_step = look.steering.lock_step && step > 1;
+  look.steering.last_step = step;
+  look.steering.follow = how_far;
+  return look;
+}
+
+/// The numbers that both runs compute up to this step's update.
+std::optional<NumberWalk> follow_numbers(Inquiry& inquiry, JudgedLook& seen, std::int64_t step) {
+  if (!can_follow(step, inquiry.criteria()) || !can(seen, Capability::follow)) return std::nullopt;
+  const Evidence evidence = inquiry.take(followed_look(seen, step, Follow::gradients)).evidence;
+  const auto has_numbers = [](const Trace& trace) {
+    return !trace.ranks.empty() && !trace.ranks.front().study.uses.empty();
+  };
+  if (!has_numbers(evidence.reference().trace) || !has_numbers(evidence.candidate->trace)) return std::nullopt;
+  return NumberWalk(evidence.reference().trace, evidence.candidate->trace, step);
+}
+
+std::optional<Source> line_of_option(Inquiry& inquiry, JudgedLook& seen, const Diagnosis& proof) {
+  const auto numbers = proof.words.contains("option") ? follow_numbers(inquiry, seen, 1) : std::nullopt;
+  const auto source = numbers ? numbers->from_option(proof.subject) : std::nullopt;
+  return source ? source : source_of_options(proof, seen.evidence.reference().trace, seen.evidence.candidate->trace);
+}
+
+std::optional<Source> line_of_rate(Inquiry& inquiry, JudgedLook& seen) {
+  const auto numbers = follow_numbers(inquiry, seen, seen.judgement.first_divergence.value().step);
+  if (!numbers) return std::nullopt;
+  const auto source = numbers->from_option("lr");
+  return source ? source : numbers->where_rate_is_set();
+}
+
 /// The slip of a loop that would lead to this first difference.
 std::optional<Source::Seen> slip_to_suspect(const JudgedLook& seen) {
   const Judgement& judgement = seen.judgement;
-  const Diagnosis* const proof = judgement.leading_proof();
-  if (judgement.diverges_first(metric::learning_rate) || (proof != nullptr && proof->pattern == Pattern::schedule))
-    return Source::Seen::scheduler;
-  if (proof != nullptr) return std::nullopt;
+  if (is_of_the_rate(judgement)) return Source::Seen::scheduler;
+  if (judgement.leading_proof() != nullptr) return std::nullopt;
   const auto step = judgement.first_divergence.value().step;
   const Tensors& gradients = step_of(seen.evidence.candidate->trace, step).gradients;
   const auto is_unreduced = [](const auto& entry) { return entry.second.differing_ranks.has_value(); };
@@ -41,7 +81,7 @@ std::optional<std::int64_t> step_to_follow(const Judgement& judgement, const Cri
                                  [&](const char* name) { return judgement.diverges_first(name); })) {
     step = first.step;
   }
-  return step > 0 && (criteria.resume_at == 0 || step <= criteria.resume_at) ? step : std::nullopt;
+  return step && can_follow(*step, criteria) ? step : std::nullopt;
 }
 
 class LineSearch {
@@ -59,10 +99,7 @@ class LineSearch {
   }
 
   [[nodiscard]] std::optional<Source> run() const {
-    Look look{Look::Kind::followed, seen_.evidence.look.steering};
-    look.steering.lock_step = look.steering.lock_step && step_ > 1;
-    look.steering.last_step = step_;
-    look.steering.follow = in_update_ ? Follow::update : Follow::gradients;
+    const Look look = followed_look(seen_, step_, in_update_ ? Follow::update : Follow::gradients);
     const Evidence evidence = inquiry_.take(look).evidence;
     const auto came_through = [&](const Trace& trace) {
       return trace.last_step() >= step_ && !trace.has_probe_error() && !tensors_in(trace).empty();
@@ -134,10 +171,11 @@ JudgedLook look_for_line(Inquiry& inquiry, JudgedLook seen) {
   const Trace& reference = seen.evidence.reference().trace;
   const Trace& candidate = seen.evidence.candidate->trace;
   if (const Diagnosis* proof = judgement.leading_proof(); proof != nullptr && proof->pattern == Pattern::options) {
-    judgement.source = source_of_options(*proof, reference, candidate);
+    judgement.source = line_of_option(inquiry, seen, *proof);
   } else if (const auto slip = slip_to_suspect(seen)) {
     judgement.source = source_of_slip(*slip, reference, candidate);
   }
+  if (!judgement.source && is_of_the_rate(judgement)) judgement.source = line_of_rate(inquiry, seen);
   if (judgement.source) return seen;
   if (const auto step = step_to_follow(judgement, inquiry.criteria()); step && can(seen, Capability::follow))
     judgement.source = LineSearch(inquiry, seen, *step).run();

@@ -115,6 +115,22 @@ std::optional<Diagnosis> other_schedule(const OptimizerGroup& own, const Optimiz
   return fault;
 }
 
+/// The metric `learning_rate` is that of the first group alone.
+std::optional<Diagnosis> other_rate_taken(const OptimizerGroup& own, const OptimizerGroup& due,
+                                          const Observations& earlier) {
+  for (const auto& [step, rate] : own.taken) {
+    const auto other = due.taken.find(step);
+    if (other == due.taken.end() || !earlier.agrees_through(metric::learning_rate, step)) continue;
+    if (std::abs(rate - other->second) > tuned::same_number * std::abs(other->second)) {
+      return Diagnosis{.pattern = Pattern::schedule,
+                       .clues = {Clue::other_rate_taken},
+                       .step = step,
+                       .figures = {{"own", rate}, {"due", other->second}}};
+    }
+  }
+  return std::nullopt;
+}
+
 /// Whether the rates that lie ahead are known to be compared, or nothing says that they change.
 bool is_read_ahead(const OptimizerGroup& own, const OptimizerGroup& due) {
   const auto stands = [](const OptimizerGroup& group) { return group.schedule != "unread" && is_constant(group); };
@@ -124,7 +140,7 @@ bool is_read_ahead(const OptimizerGroup& own, const OptimizerGroup& due) {
 /// Remembers each pair of groups, as thousands of tensors may share a few.
 class GroupFaults {
  public:
-  explicit GroupFaults(const CheckInput& in) : in_(in) {}
+  GroupFaults(const CheckInput& in, const Observations& earlier) : in_(in), earlier_(earlier) {}
 
   /// A tensor may be in several optimizers, and then must be as in one of the reference's.
   std::optional<Diagnosis> of(const OptimizerGroup* own, const std::vector<const OptimizerGroup*>& dues) {
@@ -148,10 +164,12 @@ class GroupFaults {
       unknown_kind = {Topic::unknown_optimizer, own.optimizer, due.optimizer};
     if (!judges_rates(in_.criteria) || !in_.evidence.candidate->finished()) return std::nullopt;
     has_unread_rates = has_unread_rates || !is_read_ahead(own, due);
-    return other_schedule(own, due, in_);
+    const auto taken = other_rate_taken(own, due, earlier_);
+    return taken ? taken : other_schedule(own, due, in_);
   }
 
   const CheckInput& in_;
+  const Observations& earlier_;
   std::map<std::pair<const OptimizerGroup*, const OptimizerGroup*>, std::optional<Diagnosis>> known_;
 };
 
@@ -170,7 +188,7 @@ Observations check_options(const CheckInput& in, const Observations& earlier) {
   if (in.reference.fact(&Facts::options).empty() && in.candidate.fact(&Facts::options).empty()) return {};
   Observations found;
   const GroupsByTensor dues = groups_by_tensor(in.reference);
-  GroupFaults faults(in);
+  GroupFaults faults(in, earlier);
   std::optional<Diagnosis> first;
   std::size_t compared = 0;
   std::size_t wrong = 0;

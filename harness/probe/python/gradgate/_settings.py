@@ -74,6 +74,10 @@ class Settings(NamedTuple):
     stops_only_if_saved: bool = False
     first_step: int = 1
 
+    @property
+    def only_measures(self) -> bool:
+        return bool(self.shake or self.last_step)
+
 
 _found: dict[str, int] = {}
 

@@ -285,6 +285,7 @@ TABLE: dict[Feature, list[Patch]] = {
     Feature("study", "_steering.study", "Study"): [],
     Feature("follow", "_steering.follow", "Follow StopAtStart"): [
         Patch("torch._C:_autograd._get_sequence_nr _current_autograd_node DisableTorchFunction"),
+        Patch("torch.optim.lr_scheduler:" + _SCHEDULERS, "on_new_scheduler"),
     ],
     Feature("habits", "_probe.habits", "Compiled"): [
         Patch("torch.nn.parallel:DistributedDataParallel.no_sync", "on_no_sync"),

@@ -72,3 +72,7 @@ def function_modes_off() -> Iterator[None]:
 def dispatch_switch(mode: object) -> _Switch:
     pop = partial(_C._pop_torch_dispatch_stack, None)
     return _Switch(mode, _C._len_torch_dispatch_stack, pop, _C._push_on_torch_dispatch_stack)
+
+
+def is_being_compiled() -> bool:
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None

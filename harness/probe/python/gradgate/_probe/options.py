@@ -25,6 +25,7 @@ from gradgate._trace import Record, number, trace
 # These say how an update is computed, and not what it is.
 _IMPLEMENTATION = ("foreach", "fused", "capturable", "differentiable")
 _DECORATION = re.compile(r"^_*(deepspeed|fused|cpu|paged|hybrid|distributed)*|(8bit|32bit)$")
+_MOST_RATES = 64
 _DECOUPLED = "decoupled_weight_decay"
 
 _made_at: weakref.WeakKeyDictionary[Any, Place | None] = weakref.WeakKeyDictionary()
@@ -78,11 +79,12 @@ def _described(optimizer: Any, group: Group, tensors: list[Tensor]) -> Record:
 class Options(Listener):
     @staticmethod
     def is_wanted() -> bool:
-        return not (settings().shake or settings().last_step)  # Such a run only measures.
+        return not settings().only_measures
 
     def __init__(self) -> None:
         self._known: weakref.WeakSet[Any] = weakref.WeakSet()
         self._groups: list[tuple[Group, Record]] = []
+        self._taken: dict[int, dict[int, float]] = {}  # By group and step.
         self._schedules = Schedules()
 
     def before_update(self, step: int, optimizer: Any) -> None:
@@ -93,9 +95,13 @@ class Options(Listener):
             for member, group, tensors in training.optimizers.groups_of(optimizer):
                 self._groups += [(group, _described(member, group, tensors))] if tensors else []
             trace.fact("options", [record for _, record in self._groups])
+        for group in optimizer.param_groups if step <= _MOST_RATES else ():  # A wrapper's inner groups may lag.
+            if isinstance(rate := group.get("lr"), (Real, Tensor)):
+                self._taken.setdefault(id(group), {})[step] = float(rate)
         self._schedules.before_update(step, [group for group, _ in self._groups])
 
     def end(self) -> None:
         if self._groups and settings().first_step == 1:
             ahead = self._schedules.read([group for group, _ in self._groups])
-            trace.fact("options", [record | rates for (_, record), rates in zip(self._groups, ahead)])
+            taken = [{"taken": list(self._taken.get(id(group), {}).items())} for group, _ in self._groups]
+            trace.fact("options", [record | a | b for (_, record), a, b in zip(self._groups, ahead, taken)])

@@ -15,6 +15,7 @@ from gradgate._probe.hooks import Watch
 from gradgate._probe.models import unwrapped
 from gradgate._probe.training import training
 from gradgate._probe.weights import local_part
+from gradgate._settings import settings
 from gradgate._source import Place, frames, place_among, site_record
 from gradgate._trace import trace
 
@@ -66,6 +67,10 @@ def on_scheduler_step(scheduler: Any, *_: Any, **__: Any) -> Watch:
 
 
 class Slips(Listener):
+    @staticmethod
+    def is_wanted() -> bool:
+        return not settings().only_measures
+
     def __init__(self) -> None:
         self.awaits_update = False
         self.no_sync: Place | None = None  # The latest calls.

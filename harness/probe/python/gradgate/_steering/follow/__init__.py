@@ -15,6 +15,7 @@ from torch import Tensor
 from gradgate._imports import when_imported
 from gradgate._probe.batches import Rows
 from gradgate._probe.events import Call, Listener
+from gradgate._probe.hooks import Watch
 from gradgate._probe.models import has_weights
 from gradgate._probe.modes import dispatch_switch
 from gradgate._probe.training import training
@@ -22,6 +23,7 @@ from gradgate._settings import settings
 from gradgate._steering.follow.graph import SET_UP, Graph
 from gradgate._steering.follow.hands_on import open_debugger
 from gradgate._steering.follow.marks import Batch
+from gradgate._steering.follow.numbers import numbers
 from gradgate._steering.follow.recorder import Recorder
 
 _recorder = Recorder(Graph())
@@ -31,10 +33,17 @@ _switch = dispatch_switch(_recorder)
 def start() -> None:
     """As torch is imported, since a table of positions or a mask may be made long before the step."""
     _switch.turn(True)
+    if not settings().visit:  # The debugger needs Python's hook for itself.
+        numbers.start()
     if hasattr(torch.compiler, "set_stance"):
         when_imported("torch._dynamo", lambda: torch.compiler.set_stance("force_eager"))
     else:
         when_imported("torch._dynamo", lambda: setattr(sys.modules["torch._dynamo"].config, "disable", True))
+
+
+def on_new_scheduler(*_: Any, **__: Any) -> Watch:
+    with numbers.making_scheduler():
+        yield None
 
 
 class Follow(Listener):
@@ -51,6 +60,7 @@ class Follow(Listener):
     def before_forward(self, call: Call) -> None:
         _switch.turn(True)  # A script may train in a thread of its own.
         if call.trains:
+            numbers.in_set_up = False
             self._open_if_due()
         _recorder.is_paused = self._graph.passes == SET_UP and (not call.trains or not self._is_next())
         if self._graph.passes != SET_UP and call.trains and self._graph.batch is None and has_weights(call.module):
@@ -73,6 +83,8 @@ class Follow(Listener):
 
     def before_update(self, step: int, optimizer: Any) -> None:
         if step == settings().last_step and self._graph.passes != SET_UP:
+            for group in optimizer.param_groups:
+                numbers.note_options(group)
             weights = training.inventory.weights.items()
             self._add_sinks("gradient", ((name, weight.tensor.grad) for name, weight in weights))
             _recorder.is_paused = settings().follow != "update"
@@ -85,6 +97,7 @@ class Follow(Listener):
         if settings().follow == "update":
             self._add_sinks("weight", ((name, weight.tensor) for name, weight in training.inventory.weights.items()))
         _recorder.is_over = True
+        numbers.stop()
         self._graph.write()
 
     @staticmethod

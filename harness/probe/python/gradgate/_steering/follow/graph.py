@@ -13,6 +13,7 @@ from gradgate._probe.batches import is_dense
 from gradgate._probe.weights import local_part
 from gradgate._source import Place, site_record, with_callers
 from gradgate._steering.follow.marks import Batch, Marks, whole_marks
+from gradgate._steering.follow.numbers import numbers
 from gradgate._trace import Record, trace
 
 SET_UP = -1  # The pass of whatever comes before the step's first.
@@ -133,7 +134,8 @@ class Graph:
         kept = {result: at for at, result in enumerate(sorted(needed | cuts, key=lambda result: result.id))}
         sites = dict.fromkeys(each for result in kept for each in with_callers(result.origin.place))
         places = {place: at for at, place in enumerate(sites)}
-        records: list[Record] = [{"what": "site", **site_record(place)} for place in places]
+        of_numbers = numbers.records(places, lambda place: places.setdefault(place, len(places)))
+        records: list[Record] = [*({"what": "site", **site_record(place)} for place in places), *of_numbers]
         for result in kept:
             origin = result.origin
             site, *callers = [places[each] for each in with_callers(origin.place)] or [-1]

@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from gradgate._imports import is_own
 from gradgate._probe.hooks import is_probing
+from gradgate._probe.modes import is_being_compiled
 from gradgate._session import session
 from gradgate._source import Place, frames, package_of, place_among
 from gradgate._steering.follow.graph import SET_UP, Graph, Origin, Result, plain
@@ -73,8 +74,7 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        is_faked = _C._get_dispatch_mode(_C._TorchDispatchModeKey.FAKE) is not None
-        if self.is_over or is_faked or not hasattr(func, "_schema") or session.is_helper:
+        if self.is_over or is_being_compiled() or not hasattr(func, "_schema") or session.is_helper:
             return func(*args, **kwargs)
         steps = self._record(func, args, kwargs, sys._getframe(1))
         self._advance(steps, None)

@@ -84,8 +84,8 @@ class Feed:
 
     def next_rows(self) -> list[str]:
         """Those that the next pass should take."""
-        batch = self._next_of(self._waiting[-1]) if self._waiting else None
-        return batch.given_rows[batch.taken :] if batch is not None else []
+        claim = self._counted_off(None)
+        return [claim.batch.given_rows[slot] for slot in claim.slots] if claim else []
 
     def evaluation_ran(self) -> None:
         self._fresh = self._fresh[-1:]

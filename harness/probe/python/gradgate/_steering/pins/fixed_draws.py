@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gradgate._probe import generators
 from gradgate._probe.hooks import guarded, is_probing
 from gradgate._probe.loaders import is_fetching
+from gradgate._probe.modes import is_being_compiled
 from gradgate._probe.noise import note_unpinnable
 from gradgate._probe.weights import local_part
 from gradgate._settings import settings
@@ -92,10 +93,6 @@ def drawing_name(operator: Any) -> str:
         return ""
     name: str = operator.overloadpacket.__name__
     return name.rstrip("_").removesuffix("_functional").removesuffix("_like")
-
-
-def is_being_compiled() -> bool:
-    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
 
 
 def named_arguments(operator: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:

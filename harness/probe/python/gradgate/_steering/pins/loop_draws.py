@@ -15,13 +15,15 @@ from gradgate._probe.sketch import checksum
 from gradgate._probe.training import training
 from gradgate._settings import settings
 from gradgate._steering.pins.host_seed import HostSeed
+from gradgate._steering.pins.row_draws import RowDraws
 
 
 class LoopDraws(TorchFunctionMode):
     """The global generators show it by their states. A `torch.Generator` of the script's shows as an argument."""
 
-    def __init__(self) -> None:
+    def __init__(self, next_rows: Callable[[], list[str]]) -> None:
         self.were_seen = False
+        self.by_row = RowDraws(next_rows)
         self._since: list[int] | None = None
         self._host = HostSeed()
         self._switch = function_switch(self)
@@ -32,9 +34,11 @@ class LoopDraws(TorchFunctionMode):
             self._host.hold(training.done + 1)
         self._since = generators.digests()
         self._switch.turn(seeded and training.done < settings().first_step)
+        self.by_row.switch.turn(seeded)
 
     def pause(self) -> None:
         self._switch.turn(False)
+        self.by_row.switch.turn(False)
         if self._since is not None:
             self.were_seen |= generators.have_moved(self._since, generators.digests())
         self._since = None

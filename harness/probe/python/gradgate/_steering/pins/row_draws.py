@@ -17,9 +17,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gradgate._probe import generators
 from gradgate._probe.hooks import guarded, is_probing
 from gradgate._probe.loaders import is_fetching
-from gradgate._probe.modes import dispatch_switch
+from gradgate._probe.modes import dispatch_switch, is_being_compiled
 from gradgate._probe.training import training
-from gradgate._steering.pins.fixed_draws import DISTRIBUTIONS, drawing_name, is_being_compiled, named_arguments
+from gradgate._steering.pins.fixed_draws import DISTRIBUTIONS, drawing_name, named_arguments
 
 
 class RowDraws(TorchDispatchMode):

@@ -30,7 +30,6 @@ from gradgate._steering.pins.outcome import is_asked_for, note_pinned, note_trou
 from gradgate._steering.pins.own_rows import OwnRows
 from gradgate._steering.pins.recording import Role
 from gradgate._steering.pins.rollouts import PinRollouts
-from gradgate._steering.pins.row_draws import RowDraws
 from gradgate._steering.pins.stream import Stream
 from gradgate._steering.pins.tables import Tables
 from gradgate._trace import trace
@@ -76,8 +75,7 @@ class PinRows(Listener):
         self._feed = Feed(sources.streams)
         self._own = OwnRows(sources.dataset)
         self._in_use = RowsInUse()
-        self._draws = LoopDraws()
-        self._row_draws = RowDraws(self._feed.next_rows)
+        self._draws = LoopDraws(self._feed.next_rows)
         self._lookups = Lookups()
         self._tables = Tables()
         self._pass: _Pass | None = None
@@ -96,7 +94,6 @@ class PinRows(Listener):
     def before_fetch(self) -> None:
         if threading.current_thread() is _session.session.thread:
             self._draws.pause()
-            self._row_draws.switch.turn(False)
             self._lookups.turn(False)
 
     def before_collate(self, reading: Reading, made_of: list[Any]) -> None:
@@ -114,7 +111,6 @@ class PinRows(Listener):
         if threading.current_thread() is _session.session.thread and not self._is_open():
             is_set_up = training.has_begun or (fetch.source.dataset is not None and bool(training.optimizers.alive()))
             self._draws.look(seeded=may_train and is_set_up)
-            self._row_draws.switch.turn(may_train and is_set_up)
             latest = self._feed.latest
             self._lookups.batch = latest if may_train and latest and latest.source is fetch.source else None
             self._lookups.turn(is_set_up)
@@ -128,13 +124,11 @@ class PinRows(Listener):
         self._tables.switch.turn(False)
         if call.trains:
             self._draws.pause()
-            self._row_draws.switch.turn(False)
             self._enter(call)
         elif call.module.training:
             self._has_guessed |= any(weight.requires_grad for weight in call.module.parameters())
         elif training.inventory.includes(call.module) or not training.has_begun:
             self._draws.pause()
-            self._row_draws.switch.turn(False)
             self._feed.evaluation_ran()
         if self.are_replaced_in_use and (call.trains or self._is_open()):
             (call.args, call.kwargs), call.stands_for = self._in_use.call(call.args, call.kwargs)
@@ -155,7 +149,6 @@ class PinRows(Listener):
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         self._draws.pause()
-        self._row_draws.switch.turn(False)
         self._in_use.turn(False)
         self._lookups.turn(False)
         if self._pass is not None:
@@ -169,10 +162,10 @@ class PinRows(Listener):
 
     def after_backward(self) -> None:
         self._draws.look()
-        self._row_draws.switch.turn(self._row_draws.has_drawn)  # The next micro-batch may have been fetched already.
+        self._draws.by_row.switch.turn(self._draws.by_row.has_drawn)  # The next batch may have been fetched already.
 
     def before_update(self, step: int, optimizer: Any) -> None:
-        self._row_draws.switch.turn(False)
+        self._draws.by_row.switch.turn(False)
         self._in_use.turn(False)
         self._finish()
         self._updates += 1
@@ -196,7 +189,6 @@ class PinRows(Listener):
         self.function.trace(False)
         self._in_use.turn(False)
         self._draws.pause()
-        self._row_draws.switch.turn(False)
         self._lookups.turn(False)
         self._lookups.write()
         self._tables.switch.turn(False)
@@ -265,11 +257,11 @@ class PinRows(Listener):
     def _start(self, new: _Pass, claims: list[Claim], elements: int) -> None:
         self._draws.were_seen |= not all(claim.is_in_order for claim in claims)
         self._draws.were_seen |= self._has_guessed and not all(claim.is_exact for claim in claims)
-        draws = self._row_draws.take([claim.batch.given_rows[slot] for claim in claims[:1] for slot in claim.slots])
+        draws = self._draws.by_row.take([claim.batch.given_rows[slot] for claim in claims[:1] for slot in claim.slots])
         if draws and not self._draws.were_seen and not any(claim.batch.doubts for claim in claims):
             new.draws = draws
         if settings().record:
-            new.is_replaced_in_use = self._draws.were_seen or self._row_draws.has_drawn or not claims
+            new.is_replaced_in_use = self._draws.were_seen or self._draws.by_row.has_drawn or not claims
             self._in_use.start(new.rows, elements, None)
             return
         new.stream = self._replayed_passes(new.role, new.stage)

@@ -1,0 +1,102 @@
+#include "judge/cause/numbers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "judge/evidence/constants.hpp"
+
+namespace gradgate {
+namespace {
+
+std::set<double> counts_of_layout(const Trace& trace, std::int64_t step) {
+  const auto ranks = static_cast<double>(trace.ranks.size());
+  const auto found = trace.ranks.front().steps.find(step);
+  if (found == trace.ranks.front().steps.end() || found->second.passes.empty()) return {ranks};
+  const auto passes = static_cast<double>(found->second.passes.size());
+  const auto rows = static_cast<double>(found->second.passes.front());
+  return {ranks, passes, rows, ranks * passes, passes * rows};
+}
+
+std::vector<std::size_t> behind_option(const Study& study, const std::string& option) {
+  const auto use = std::ranges::find(study.uses, option, &NumberUse::option);
+  return use == study.uses.end() ? std::vector<std::size_t>{} : use->numbers;
+}
+
+/// These numbers, and those that they are computed from, as far as `passes` lets through.
+std::set<std::size_t> reach(const Study& study, std::vector<std::size_t> waiting, const auto& passes) {
+  std::set<std::size_t> found;
+  while (!waiting.empty()) {
+    const std::size_t at = waiting.back();
+    waiting.pop_back();
+    if (passes(at) && found.insert(at).second) std::ranges::copy(study.numbers[at].inputs, std::back_inserter(waiting));
+  }
+  return found;
+}
+
+}  // namespace
+
+NumberWalk::NumberWalk(const Trace& reference, const Trace& candidate, std::int64_t step)
+    : own_(candidate.ranks.front().study), due_(reference.ranks.front().study) {
+  for (const PythonNumber& number : due_.numbers) all_due_.emplace(number.name, number.value);
+  if (auto counts = counts_of_layout(candidate, step); counts != counts_of_layout(reference, step))
+    of_layout_ = std::move(counts);
+}
+
+/// A counter takes many values, so a name that is among the `nearest` is compared only with those.
+NumberWalk::Likeness NumberWalk::likeness(std::size_t at, const Values& nearest) const {
+  const PythonNumber& number = own_.numbers[at];
+  if (number.in_set_up && of_layout_.contains(number.value)) return Likeness::same;
+  const auto is_alike = [&](const Values::value_type& due) {
+    return std::abs(number.value - due.second) <= tuned::same_number * std::abs(due.second);
+  };
+  const auto [first, end] = (nearest.contains(number.name) ? nearest : all_due_).equal_range(number.name);
+  if (first != end) return std::any_of(first, end, is_alike) ? Likeness::same : Likeness::other_value;
+  return std::ranges::any_of(all_due_, is_alike) ? Likeness::same : Likeness::new_name;
+}
+
+/// A number with a new name may be a step of a harmless rewrite, so it counts only where it is used, and only if it
+/// is no size: a wrong size seldom runs.
+std::optional<Source> NumberWalk::descend(const Indices& starts, const Values& nearest) const {
+  const auto open = reach(own_, starts, [&](std::size_t at) { return likeness(at, nearest) != Likeness::same; });
+  auto first = std::ranges::find(open, Likeness::other_value, [&](std::size_t at) { return likeness(at, nearest); });
+  if (first == open.end()) {
+    first = std::ranges::find_if(open, [&](std::size_t at) {
+      return std::ranges::count(starts, at) > 0 && own_.numbers[at].value != std::round(own_.numbers[at].value);
+    });
+  }
+  if (first == open.end()) return std::nullopt;
+  Source source = source_at(own_.sites[own_.numbers[*first].site], Source::Seen::number, false);
+  source.operation = fmt::format("{:.6g}", own_.numbers[*first].value);
+  return source;
+}
+
+std::optional<Source> NumberWalk::from_option(const std::string& option) const {
+  Values nearest;
+  for (const std::size_t at : reach(due_, behind_option(due_, option), [](std::size_t) { return true; }))
+    nearest.emplace(due_.numbers[at].name, due_.numbers[at].value);
+  return descend(behind_option(own_, option), nearest);
+}
+
+NumberWalk::Indices NumberWalk::read_on(const Site& site) const {
+  const auto use = std::ranges::find_if(own_.uses, [&](const NumberUse& each) {
+    return each.option.empty() && each.site >= 0 && own_.sites[static_cast<std::size_t>(each.site)] == site;
+  });
+  return use == own_.uses.end() ? Indices{} : use->numbers;
+}
+
+std::optional<Source> NumberWalk::from_line(const Site& site) const { return descend(read_on(site), {}); }
+
+bool NumberWalk::reads_new_number(const Site& site) const {
+  return std::ranges::any_of(read_on(site), [&](std::size_t at) { return likeness(at, {}) != Likeness::same; });
+}
+
+std::optional<Source> NumberWalk::where_rate_is_set() const {
+  const auto use = std::ranges::find(own_.uses, "lr", &NumberUse::option);
+  if (use == own_.uses.end() || use->site < 0) return std::nullopt;
+  return source_at(own_.sites[static_cast<std::size_t>(use->site)], Source::Seen::rate, false);
+}
+
+}  // namespace gradgate
