@@ -110,7 +110,11 @@ std::optional<Diagnosis> diagnosis_of(const Judgement& judgement, const Evidence
     return diagnosis;
   }
   const Obstacle& obstacle = judgement.obstacle.value();
-  if (obstacle.pattern == Pattern::coupled) return coupled_loss(judgement.cause.value());
+  if (obstacle.pattern == Pattern::coupled) {
+    Diagnosis diagnosis = coupled_loss(judgement.cause.value());
+    add_source(judgement, diagnosis);
+    return diagnosis;
+  }
   if (obstacle.pattern != Pattern::reference_failed) {
     Remark reason = obstacle.reason;
     for (const Remark& lack : judgement.lacked) reason = {Topic::and_also, reason, lack};

@@ -42,6 +42,7 @@ TEST(Cause, ACoupledLossIsInconclusiveUntilItIsAccepted) {
   EXPECT_EQ(reported.outcome("experts"), "inconclusive coupled");
   EXPECT_EQ(reported.status(), 3);
   EXPECT_THAT(reported.says("experts"), AllOf(HasSubstr("`router`"), HasSubstr("`coupled: accept`")));
+  EXPECT_THAT(reported.cause("experts").at("source").at("text"), HasSubstr("gates.mean(0)"));
 
   const Studied accepted(coupled, "experts, experts_times_world, negatives_detached", "coupled: accept");
   EXPECT_EQ(accepted.outcome("experts"), "pass");

@@ -72,16 +72,44 @@ TEST(Line, IsNotTakenForAHarmlessChangeBesideIt) {
   EXPECT_EQ(cells.named("number"), "number");
 }
 
+TEST(Line, IsFoundOutsideThePassAndWhereAResultIsDropped) {
+  const std::string waves = "(torch.arange(32)[:, None] * rates)";
+  const Planted cells(
+      {{"buffer", "self.waves = " + waves + ".sin()", "self.register_buffer('waves', " + waves + ".cos())"},
+       {"weights", "optimizer.zero_grad()", "optimizer.zero_grad(); decoder.head.weight.data.mul_(0.9)"},
+       {"no_clip", "clip_grad_norm_(model.parameters(), 0.5)", "clip_grad_norm_(iter([]), 0.5)"}},
+      between_programs);
+  EXPECT_THAT(cells.named("buffer"), ::testing::StartsWith("values"));
+  EXPECT_THAT(cells.named("weights"), ::testing::StartsWith("values"));
+  EXPECT_EQ(cells.named("no_clip"), "left_out");
+}
+
+TEST(Line, IsFoundThoughLittleShowsIt) {
+  const Planted cells({{"small", "normed = self.norm(x)",
+                        "normed = functional.layer_norm(x, (24,), self.norm.weight) + (bias := self.norm.bias * 1); "
+                        "bias.register_hook(lambda g: g * world)"},
+                       {"order", "heads = (shares @ v).transpose(1, 2)",
+                        "heads = (shares @ v).permute(2, 0, 1, 3).reshape(len(x), -1, 3, 8)"},
+                       {"scaling", "loss = summed / count", "loss = summed / count / accumulation"}},
+                      between_layouts);
+  EXPECT_THAT(cells.named("small"), ::testing::StartsWith("gradient"));
+  EXPECT_THAT(cells.named("order"), ::testing::StartsWith("values"));
+  EXPECT_EQ(cells.named("scaling"), "factor");
+}
+
 TEST(Line, IsWherePythonComputesTheFirstNumberThatDiffersBetweenLayouts) {
   const std::string length = "(micro_batch * accumulation * world)\nscheduler = None";
   const Planted cells(
       {{"scaled", "peak = 0.1", "peak = 0.1 * world**0.5"},
+       {"mixed", "x + hidden /", "x + (hidden - hidden.mean(0)) /"},
        {"counter", "seen += len(inputs) * world", "seen += len(inputs)"},
        {"length", length, "micro_batch\nscheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, length)"},
        {"ahead", length,
         "micro_batch\nscheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda at: 1 - at / length)"}},
       between_layouts, "python", "scheduled.py");
   for (const char* bug : {"scaled", "counter", "length", "ahead"}) EXPECT_EQ(cells.named(bug), "number") << bug;
+  // Python's one tracing hook also pins the rows of `get_batch`.
+  EXPECT_THAT(cells.named("mixed"), ::testing::StartsWith("values"));
   EXPECT_THAT(cells["scaled"].at("explanation"), ::testing::HasSubstr("the 0.141421 that is set at scaled/train.py"));
 }
 
@@ -92,8 +120,8 @@ TEST(Line, IsWherePythonComputesTheFirstNumberThatDiffersBetweenPrograms) {
                        {"swapped", "make_optimizer((0.9, 0.95))", "make_optimizer((0.95, 0.9))"},
                        {"group", "warm_up(seen)\n", "warm_up(seen if group is optimizer.param_groups[0] else 0)\n"}},
                       between_programs, "python", "scheduled.py");
-  for (const char* bug : {"constant", "argument", "default", "swapped", "group"})
-    EXPECT_EQ(cells.named(bug), "number") << bug;
+  for (const char* bug : {"constant", "argument", "default", "swapped"}) EXPECT_EQ(cells.named(bug), "number") << bug;
+  EXPECT_EQ(cells.named("group"), "rate");
   EXPECT_THAT(cells["group"].at("explanation"),
               ::testing::HasSubstr("at step 2 it is 0.01, and 0.02 in the reference"));
 }

@@ -37,20 +37,23 @@ def warm_up(rows_seen):
     return min(1, (rows_seen + 8) / 80)
 
 
-rows = torch.utils.data.TensorDataset(torch.randn(32, 6), torch.randn(32, 6))
-sampler = torch.utils.data.DistributedSampler(rows, shuffle=False)
-batches = iter(torch.utils.data.DataLoader(rows, micro_batch, sampler=sampler))
+def get_batch():
+    inputs = torch.randn(micro_batch, 6)
+    return inputs, inputs.sin()
+
+
 model = nn.parallel.DistributedDataParallel(nn.Sequential(Block(2), nn.Linear(6, 6)))
 peak = 0.1
 optimizer = make_optimizer((0.9, 0.95))
 length = 4000 // (micro_batch * accumulation * world)
 scheduler = None
 seen = 0
+torch.manual_seed(1 + dist.get_rank())
 for _ in range(3):
     for group in [] if scheduler else optimizer.param_groups:
         group["lr"] = peak * warm_up(seen)
     for _ in range(accumulation):
-        inputs, targets = next(batches)
+        inputs, targets = get_batch()
         (nn.functional.mse_loss(model(inputs), targets) / accumulation).backward()
         seen += len(inputs) * world
     optimizer.step()

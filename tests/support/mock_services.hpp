@@ -8,7 +8,9 @@ namespace gradgate::testing {
 class MockServices : public ToyGate {
  protected:
   int run_lines(const std::string& lines, const std::string& env = "{}") {
-    sandbox.write("train.py", "import os\nMOCK = os.environ['MOCK']\n" + lines + "\nprint('step 1 loss 1.5')\n");
+    // In one write, as a tracker's thread may print at any time.
+    sandbox.write("train.py",
+                  "import os\nMOCK = os.environ['MOCK']\n" + lines + "\nos.write(1, b'\\nstep 1 loss 1.5\\n')\n");
     sandbox.write("toy.yaml", fmt::format("subject: {{command: python train.py, probe: false, env: {}}}\n"
                                           "grid: {{world_size: [1]}}\n",
                                           env));

@@ -7,6 +7,7 @@
 
 #include "judge/cause/changes.hpp"
 #include "judge/cause/numbers.hpp"
+#include "judge/cause/silent_lines.hpp"
 #include "judge/cause/walk.hpp"
 #include "judge/evidence/allowance.hpp"
 #include "judge/evidence/constants.hpp"
@@ -190,10 +191,13 @@ class Following {
     };
     if (own && std::ranges::any_of(nodes, does_it_too)) return lead_to(*at, Source::Seen::values, certain, &theirs);
     Lead lead = lead_to(at != nullptr ? *at : nodes[own->at], Source::Seen::left_out, certain, &theirs);
+    const auto twin =
+        at == nullptr && aligned_ ? idle_twin(*theirs.site, *nodes[own->at].site, candidate_) : std::nullopt;
+    if (twin) lead.source = source_at(*twin, Source::Seen::left_out, false);
     lead.source.reference =
         theirs.site->library.value_or(CodeLine{theirs.site->file, theirs.site->line, theirs.site->text});
     lead.source.operation = theirs.result->operation;
-    return at == nullptr && aligned_ ? moved_to_change(lead, nodes[own->at], walk) : lead;
+    return at == nullptr && aligned_ && !twin ? moved_to_change(lead, nodes[own->at], walk) : lead;
   }
 
   /// Whether this is a clip or the like, which is given gradients that have the factor already.

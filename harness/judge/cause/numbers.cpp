@@ -11,6 +11,8 @@
 namespace gradgate {
 namespace {
 
+bool are_alike(double own, double due) { return std::abs(own - due) <= tuned::same_number * std::abs(due); }
+
 std::set<double> counts_of_layout(const Trace& trace, std::int64_t step) {
   const auto ranks = static_cast<double>(trace.ranks.size());
   const auto found = trace.ranks.front().steps.find(step);
@@ -49,9 +51,7 @@ NumberWalk::NumberWalk(const Trace& reference, const Trace& candidate, std::int6
 NumberWalk::Likeness NumberWalk::likeness(std::size_t at, const Values& nearest) const {
   const PythonNumber& number = own_.numbers[at];
   if (number.in_set_up && of_layout_.contains(number.value)) return Likeness::same;
-  const auto is_alike = [&](const Values::value_type& due) {
-    return std::abs(number.value - due.second) <= tuned::same_number * std::abs(due.second);
-  };
+  const auto is_alike = [&](const Values::value_type& due) { return are_alike(number.value, due.second); };
   const auto [first, end] = (nearest.contains(number.name) ? nearest : all_due_).equal_range(number.name);
   if (first != end) return std::any_of(first, end, is_alike) ? Likeness::same : Likeness::other_value;
   return std::ranges::any_of(all_due_, is_alike) ? Likeness::same : Likeness::new_name;
@@ -74,8 +74,15 @@ std::optional<Source> NumberWalk::descend(const Indices& starts, const Values& n
 }
 
 std::optional<Source> NumberWalk::from_option(const std::string& option) const {
+  const Indices due = behind_option(due_, option);
+  const auto is_computed_here = [&](std::size_t at) {
+    return std::ranges::any_of(own_.numbers, [&](const PythonNumber& own) {
+      return own.name == due_.numbers[at].name && are_alike(own.value, due_.numbers[at].value);
+    });
+  };
+  if (!due.empty() && std::ranges::all_of(due, is_computed_here)) return std::nullopt;  // It only did not arrive.
   Values nearest;
-  for (const std::size_t at : reach(due_, behind_option(due_, option), [](std::size_t) { return true; }))
+  for (const std::size_t at : reach(due_, due, [](std::size_t) { return true; }))
     nearest.emplace(due_.numbers[at].name, due_.numbers[at].value);
   return descend(behind_option(own_, option), nearest);
 }

@@ -1,6 +1,7 @@
 #include "judge/cause/silent_lines.hpp"
 
 #include <algorithm>
+#include <regex>
 #include <set>
 
 #include "common/text.hpp"
@@ -31,6 +32,11 @@ std::optional<Source> changed_mention(const Site& site, const std::string& optio
   return source_at(beside(site, mention - site.around.begin()), Source::Seen::option, false);
 }
 
+std::set<std::string> words_of(const std::string& line) {
+  static const std::regex word(R"([A-Za-z_]\w*)");
+  return {std::sregex_token_iterator(line.begin(), line.end(), word), std::sregex_token_iterator()};
+}
+
 }  // namespace
 
 std::optional<Source> source_of_options(const Diagnosis& proof, const Trace& reference, const Trace& candidate) {
@@ -54,6 +60,19 @@ std::optional<Source> source_of_options(const Diagnosis& proof, const Trace& ref
     }
   }
   return source_at(*group->source, Source::Seen::optimizer, false);
+}
+
+std::optional<Site> idle_twin(const Site& lacking, const Site& next, const Values& candidate) {
+  const auto due = words_of(lacking.text);
+  const auto likeness = [&](const std::string& line) -> std::ptrdiff_t {
+    const std::string text(trim(line));
+    const auto is_it = [&](const std::string& other) { return trim(other) == text; };
+    if (candidate.has_text(text) || (text != lacking.text && std::ranges::any_of(lacking.around, is_it))) return 0;
+    return std::ranges::count_if(words_of(text), [&](const std::string& word) { return due.contains(word); });
+  };
+  const auto best = std::ranges::max_element(next.around, {}, likeness);
+  if (best == next.around.end() || 2 * likeness(*best) <= std::ssize(due)) return std::nullopt;
+  return beside(next, best - next.around.begin());
 }
 
 std::optional<Source> source_of_slip(Source::Seen slip, const Trace& reference, const Trace& candidate) {

@@ -173,8 +173,10 @@ void Values::make_views(const Values& other, double gradient_scale) {
   std::map<Operation, std::vector<std::size_t>> loops;  // Over experts or chunks, as often as the rows ask for.
   for (std::size_t at = 0; at < nodes_.size(); ++at) {
     const Node& node = nodes_[at];
+    // A reduction takes the scale out, so one that is left in its result is a fault.
+    const double scale = node.site == nullptr && !is_seed(*node.result) ? 1 : scale_of(at);
     for (const auto& marks : {node.result->whole, node.result->rows}) {
-      if (marks) views_[at].push_back({divided(*marks, scale_of(at))});
+      if (marks) views_[at].push_back({divided(*marks, scale)});
     }
     if (node.result->whole && node.result->whole->count == 1) views_[at].push_back({*node.result->whole});
     if (occurrences(node) != other.occurrences(node)) loops[operation_of(node)].push_back(at);

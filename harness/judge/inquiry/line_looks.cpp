@@ -71,8 +71,8 @@ std::optional<std::int64_t> step_to_follow(const Judgement& judgement, const Cri
   const Divergence& first = judgement.first_divergence.value();
   std::optional<std::int64_t> step;
   if (const Diagnosis* proof = judgement.leading_proof()) {
-    const bool is_in_the_pass =
-        proof->pattern == Pattern::leak || std::ranges::count(proof->clues, Clue::other_labels) > 0;
+    const bool is_in_the_pass = proof->pattern == Pattern::leak || proof->metric == metric::buffers ||
+                                std::ranges::count(proof->clues, Clue::other_labels) > 0;
     if (is_in_the_pass && judgement.has_failed(metric::gradients))
       step = judgement.metrics.at(metric::gradients).first_bad_step;
   } else if (std::ranges::none_of(std::array{metric::samples, metric::replicas, metric::learning_rate},
@@ -113,7 +113,7 @@ class LineSearch {
     const double before = distance(seen_.evidence.candidate->trace, seen_.evidence.reference().trace);
     const double now = distance(candidate, reference);
     if (now < tuned::gone_without_compiler * before) return compiled_region(evidence);
-    if (now < before / 2) return std::nullopt;  // Other runs explain nothing.
+    if (now < before / 2 || now > before * 2) return std::nullopt;  // Other runs explain nothing.
     const auto factor =
         in_update_ ? std::nullopt : common_factor(tensors_in(candidate), tensors_in(reference), tolerance->second);
     const auto lead =
@@ -167,7 +167,8 @@ class LineSearch {
 
 JudgedLook look_for_line(Inquiry& inquiry, JudgedLook seen) {
   Judgement& judgement = seen.judgement;
-  if (judgement.verdict() != Verdict::mismatch || !judgement.first_divergence) return seen;
+  const bool is_coupled = judgement.obstacle && judgement.obstacle->pattern == Pattern::coupled;
+  if ((judgement.verdict() != Verdict::mismatch && !is_coupled) || !judgement.first_divergence) return seen;
   const Trace& reference = seen.evidence.reference().trace;
   const Trace& candidate = seen.evidence.candidate->trace;
   if (const Diagnosis* proof = judgement.leading_proof(); proof != nullptr && proof->pattern == Pattern::options) {

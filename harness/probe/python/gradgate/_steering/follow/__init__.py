@@ -107,8 +107,9 @@ class Follow(Listener):
     def _open_if_due(self) -> None:
         if self._graph.passes == SET_UP and training.has_begun and self._is_next():
             self._graph.passes, _recorder.is_paused = 0, False
-            for weight in training.inventory.weights.values():  # How they came to be is the start's matter.
-                self._graph.forget(weight.tensor)
+            for weight in training.inventory.weights.values():  # The judge has compared the start and each update.
+                if training.done == 0 or not self._graph.is_written_by_hand(weight.tensor):
+                    self._graph.forget(weight.tensor)
 
     def _add_sinks(self, kind: str, tensors: Iterable[tuple[str, Tensor | None]]) -> None:
         for name, tensor in tensors:

@@ -49,6 +49,7 @@ class _Memory:
     is_blank: bool = False
     views: dict[_Window, Result] = field(default_factory=dict)
     writes: dict[_Window, tuple[range, Result]] = field(default_factory=dict)
+    former: dict[_Window, Result] = field(default_factory=dict)  # Before a write that was not recorded.
 
 
 def plain(tensor: Tensor) -> Tensor | None:
@@ -97,7 +98,16 @@ class Graph:
 
     def forget(self, tensor: Tensor, origin: Origin | None = None, *, is_blank: bool = False) -> None:
         if (local := plain(tensor)) is not None:
-            self._memories[local.untyped_storage()] = _Memory(origin, is_blank)
+            old = self._memory(local)
+            former = {} if tensor.requires_grad else old.former | old.views
+            origin = origin if origin and origin.place else old.origin or origin
+            self._memories[local.untyped_storage()] = _Memory(origin, is_blank, former=former)
+
+    def is_written_by_hand(self, tensor: Tensor) -> bool:
+        """Whether a line of the user's has itself written to it since it was last forgotten."""
+        local = plain(tensor)
+        places = [write.origin.place for _, write in self._memory(local).writes.values()] if local is not None else []
+        return any(place and place.own and not place.library for place in places)
 
     def result_of(self, tensor: Tensor, use: Origin | None) -> Result | None:
         """What a tensor holds now. Nothing for memory that was never set."""
@@ -117,6 +127,9 @@ class Graph:
             return self.add(origin, [known, *later] if known else later, local)
         if known is None and memory.is_blank:
             return None
+        # DDP's broadcast and the gate's pins mostly write what a buffer holds already, and then it keeps its history.
+        if known is None and (former := memory.former.get(_window(local))) and former.whole == whole_marks(local):
+            known = memory.views[_window(local)] = former
         if known is None:
             origin = Origin("", (memory.origin or use or Origin("", None)).place, batch=batch)
             is_weight = tensor.requires_grad or isinstance(tensor, torch.nn.Parameter)

@@ -5,7 +5,6 @@ A number is known again by its name and value, or, if it has a fraction, by its 
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
+from gradgate._probe.tracing import turn_tracer
 from gradgate._session import session
 from gradgate._source import Line, Place, frames
 from gradgate._steering.follow.statements import Statement, Variable, numbers_of, statements_of
@@ -59,15 +59,12 @@ class Numbers:
         self._for_schedule: list[Number] | None = None
 
     def start(self) -> None:
-        if sys.gettrace() is not None:  # A debugger or a coverage tool was first.
-            return
         for frame in frames():
-            frame.f_trace = self._on_event if statements_of(frame.f_code.co_filename) else None
-        sys.settrace(self._on_call)
+            frame.f_trace = frame.f_trace or self._on_call(frame)
+        turn_tracer(self._on_call, on=True)
 
     def stop(self) -> None:
-        if sys.gettrace() == self._on_call:
-            sys.settrace(None)
+        turn_tracer(self._on_call, on=False)
         self._running.clear()
 
     @contextmanager
@@ -134,7 +131,10 @@ class Numbers:
                 for name, value in Variable(parameter).numbers_in(frame):
                     passed = [number for number in caller.reads if number.value == value]
                     inputs = passed or [*caller.reads, *(self._find(name, value) if value % 1 else ())]
-                    self._add(name, value, (outer.f_code.co_filename, outer.f_lineno), inputs)
+                    lines = map(caller.statement.lines.get, [parameter, *(number.name for number in passed)])
+                    self._add(
+                        name, value, (outer.f_code.co_filename, next(filter(None, lines), outer.f_lineno)), inputs
+                    )
         return self._on_event
 
     def _on_event(self, frame: FrameType, event: str, result: object) -> Any:

@@ -55,6 +55,7 @@ class Statement(NamedTuple):
     reads: tuple[Variable, ...]
     sets: tuple[Variable, ...]
     literals: tuple[Literal, ...]
+    lines: dict[str, int]  # Of each keyword, and of each variable that is read.
 
 
 def numbers_of(name: str, value: Any) -> list[tuple[str, float]]:
@@ -91,15 +92,18 @@ def _parts(node: ast.AST, name: str = "") -> Iterator[tuple[ast.AST, str]]:
 
 
 def _statement(node: ast.stmt) -> Statement:
-    reads, sets, literals = [], [], []
+    reads, sets, literals, lines = [], [], [], {}
     for part, name in _parts(node):
-        if (variable := _variable(part)) is not None:
+        if isinstance(part, ast.keyword) and part.arg:
+            lines[part.arg] = part.lineno
+        elif isinstance(part, ast.expr) and (variable := _variable(part)) is not None:
+            lines.setdefault(variable.name, part.lineno)
             is_set = isinstance(getattr(part, "ctx", None), ast.Store)
             sets += [variable] if is_set else []
             reads += [variable] if not is_set or isinstance(node, ast.AugAssign) else []
         elif isinstance(part, ast.Constant) and type(part.value) is float and part.value % 1 > 0:
             literals += [Literal(name, part.value, part.lineno)] if name or isinstance(node, _FUNCTIONS) else []
-    return Statement(node.lineno, tuple(dict.fromkeys(reads)), tuple(sets), tuple(literals))
+    return Statement(node.lineno, tuple(dict.fromkeys(reads)), tuple(sets), tuple(literals), lines)
 
 
 @cache

@@ -6,7 +6,6 @@ Python's tracing hook sees each of its returns, whoever holds the function and w
 from __future__ import annotations
 
 import os
-import sys
 from collections import deque
 from collections.abc import MutableMapping
 from types import FrameType
@@ -20,6 +19,7 @@ from gradgate._probe import generators, loaders
 from gradgate._probe.batches import parts, rows_of, tensors
 from gradgate._probe.events import Fetch, Source
 from gradgate._probe.hooks import guarded, is_probing
+from gradgate._probe.tracing import turn_tracer
 from gradgate._probe.training import training
 from gradgate._settings import settings
 from gradgate._steering.pins.feed import asking_lines
@@ -80,8 +80,7 @@ class BatchFunction:
 
     def trace(self, on: bool) -> None:
         is_needed = self._is_searching or self.function is not None or settings().batches
-        if sys.gettrace() in (None, self.on_call):  # A debugger has the hook otherwise.
-            sys.settrace(self.on_call if on and is_needed else None)
+        turn_tracer(self.on_call, on=on and bool(is_needed))
 
     def choose(self, rows: list[str]) -> tuple[list[Returned], bool]:
         """Ends the search at the first pass. Returns the function's batches, and whether the script drew since."""
