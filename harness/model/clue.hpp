@@ -25,6 +25,7 @@
   EACH(other_option) \
   EACH(other_first_rate) \
   EACH(other_weight_decay) \
+  EACH(on_a_later_rank) \
   EACH(other_rate_taken) \
   EACH(schedule_ahead) \
   EACH(schedule_length) \

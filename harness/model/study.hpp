@@ -105,6 +105,7 @@ struct PythonNumber {
   double value = 0;
   std::size_t site = 0;
   std::vector<std::size_t> inputs;  ///< Earlier ones in `Study::numbers`.
+  bool is_count = false;            ///< It is an `int`, and so no flag.
   bool in_set_up = false;           ///< It was made before the first training pass.
 };
 

@@ -55,4 +55,10 @@ TEST(Cause, ACoupledLossIsInconclusiveUntilItIsAccepted) {
               AllOf(HasSubstr("all_gather of fp32 [4, 8]"), HasSubstr("train.py:41")));
 }
 
+TEST(Cause, AReferenceOnFewerRowsMayHaveSmallerGradients) {
+  const Studied cells(coupled, "negatives_of_a_fixed_batch, negatives_undivided");
+  EXPECT_EQ(cells.outcome("negatives_of_a_fixed_batch"), "inconclusive coupled");
+  EXPECT_EQ(cells["negatives_undivided"].at("verdict"), "mismatch");
+}
+
 }  // namespace gradgate::testing

@@ -50,6 +50,10 @@ def contrastive(x, other):
     if case == "negatives_of_both_views":
         scores = (2 * both @ both.T).masked_fill(torch.eye(len(both), dtype=torch.bool), -1e4)
         return functional.cross_entropy(scores, torch.cat([own + len(x), own]))
+    if case == "negatives_of_a_fixed_batch":
+        return functional.cross_entropy(2 * queries @ keys.T, own, reduction="sum") * accumulation * world / 16
+    if case == "negatives_undivided":
+        return functional.cross_entropy(2 * queries @ keys.T, own) * accumulation * world
     if case == "negatives":
         return functional.cross_entropy(2 * queries @ keys.T, own)
     offset = 0 if case == "negatives_without_offset" else rank * len(x)

@@ -84,6 +84,22 @@ TEST(Line, IsFoundOutsideThePassAndWhereAResultIsDropped) {
   EXPECT_EQ(cells.named("no_clip"), "left_out");
 }
 
+TEST(Line, IsNotCertainWhereAnotherMayBeAtFault) {
+  const std::string norm = "norm = torch.stack([w.grad.norm() for w in [*model.parameters()][rank::world]]).norm()";
+  const Planted layouts({{"part", "nn.utils.clip_grad_norm_(model.parameters(), 0.5)",
+                          norm + "\n    dist.all_reduce(norm)\n    for w in model.parameters(): w.grad /= norm"}},
+                        between_layouts);
+  EXPECT_EQ(layouts.named("part"), "update");
+  const Planted programs({{"whole", "scores = q @ k.transpose(2, 3) / 8**0.5",
+                           "root = 4**0.5\n        scores = q @ k.transpose(2, 3) / root"},
+                          {"flag", "shares = scores.masked_fill(~mask, -torch.inf).softmax(3)",
+                           "is_causal = mask is None\n"
+                           "        shares = scores.masked_fill(~mask & is_causal, -torch.inf).softmax(3)"}},
+                         between_programs);
+  EXPECT_EQ(programs.named("whole"), "number");
+  EXPECT_EQ(programs.named("flag"), "number");
+}
+
 TEST(Line, IsFoundThoughLittleShowsIt) {
   const Planted cells({{"small", "normed = self.norm(x)",
                         "normed = functional.layer_norm(x, (24,), self.norm.weight) + (bias := self.norm.bias * 1); "
@@ -102,14 +118,17 @@ TEST(Line, IsWherePythonComputesTheFirstNumberThatDiffersBetweenLayouts) {
   const Planted cells(
       {{"scaled", "peak = 0.1", "peak = 0.1 * world**0.5"},
        {"mixed", "x + hidden /", "x + (hidden - hidden.mean(0)) /"},
+       {"by_rank", "peak = 0.1", "peak = 0.1 * (1 + dist.get_rank())"},
        {"counter", "seen += len(inputs) * world", "seen += len(inputs)"},
        {"length", length, "micro_batch\nscheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, length)"},
        {"ahead", length,
         "micro_batch\nscheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda at: 1 - at / length)"}},
       between_layouts, "python", "scheduled.py");
-  for (const char* bug : {"scaled", "counter", "length", "ahead"}) EXPECT_EQ(cells.named(bug), "number") << bug;
+  for (const char* bug : {"scaled", "by_rank", "counter", "length", "ahead"})
+    EXPECT_EQ(cells.named(bug), "number") << bug;
   // Python's one tracing hook also pins the rows of `get_batch`.
   EXPECT_THAT(cells.named("mixed"), ::testing::StartsWith("values"));
+  EXPECT_THAT(cells["by_rank"].at("explanation"), ::testing::HasSubstr("That is on rank 1"));
   EXPECT_THAT(cells["scaled"].at("explanation"), ::testing::HasSubstr("the 0.141421 that is set at scaled/train.py"));
 }
 

@@ -79,8 +79,9 @@ class Following {
                                                   : values;
     const bool lacks_an_input = theirs && reference_.nodes()[theirs->at].result->is_given;
     const Node& root = worst_twin(own->at);
+    const bool stands_alone = changes_.is_new(root) ? changes_.stands_alone(root, walk) : !aligned_;
     const bool certain =
-        own->certain && !lacks_an_input && (changes_.is_new(root) ? changes_.stands_alone(root, walk) : !aligned_);
+        own->certain && !lacks_an_input && stands_alone && (aligned_ || !walk.may_be_a_right_part(own->at));
     Lead lead = lead_to(node, seen, certain, theirs ? &reference_.nodes()[theirs->at] : nullptr);
     return aligned_ ? moved_to_change(lead, node, walk) : lead;
   }

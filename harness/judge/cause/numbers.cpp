@@ -40,8 +40,8 @@ std::set<std::size_t> reach(const Study& study, std::vector<std::size_t> waiting
 
 }  // namespace
 
-NumberWalk::NumberWalk(const Trace& reference, const Trace& candidate, std::int64_t step)
-    : own_(candidate.ranks.front().study), due_(reference.ranks.front().study) {
+NumberWalk::NumberWalk(const Trace& reference, const Trace& candidate, std::int64_t step, std::size_t rank)
+    : rank_(candidate.ranks.at(rank).rank), own_(candidate.ranks.at(rank).study), due_(reference.ranks.front().study) {
   for (const PythonNumber& number : due_.numbers) all_due_.emplace(number.name, number.value);
   if (auto counts = counts_of_layout(candidate, step); counts != counts_of_layout(reference, step))
     of_layout_ = std::move(counts);
@@ -54,7 +54,11 @@ NumberWalk::Likeness NumberWalk::likeness(std::size_t at, const Values& nearest)
   const auto is_alike = [&](const Values::value_type& due) { return are_alike(number.value, due.second); };
   const auto [first, end] = (nearest.contains(number.name) ? nearest : all_due_).equal_range(number.name);
   if (first != end) return std::any_of(first, end, is_alike) ? Likeness::same : Likeness::other_value;
-  return std::ranges::any_of(all_due_, is_alike) ? Likeness::same : Likeness::new_name;
+  const auto is_passed_on = [&](std::size_t input) { return own_.numbers[input].value == number.value; };
+  if (const auto input = std::ranges::find_if(number.inputs, is_passed_on); input != number.inputs.end())
+    return likeness(*input, nearest) == Likeness::same ? Likeness::same : Likeness::new_name;
+  const bool is_telling = number.value != std::round(number.value);  // Any program has a 0, a 1 and an 8.
+  return is_telling && std::ranges::any_of(all_due_, is_alike) ? Likeness::same : Likeness::new_name;
 }
 
 /// A number with a new name may be a step of a harmless rewrite, so it counts only where it is used, and only if it
@@ -63,13 +67,13 @@ std::optional<Source> NumberWalk::descend(const Indices& starts, const Values& n
   const auto open = reach(own_, starts, [&](std::size_t at) { return likeness(at, nearest) != Likeness::same; });
   auto first = std::ranges::find(open, Likeness::other_value, [&](std::size_t at) { return likeness(at, nearest); });
   if (first == open.end()) {
-    first = std::ranges::find_if(open, [&](std::size_t at) {
-      return std::ranges::count(starts, at) > 0 && own_.numbers[at].value != std::round(own_.numbers[at].value);
-    });
+    first = std::ranges::find_if(
+        open, [&](std::size_t at) { return std::ranges::count(starts, at) > 0 && !own_.numbers[at].is_count; });
   }
   if (first == open.end()) return std::nullopt;
   Source source = source_at(own_.sites[own_.numbers[*first].site], Source::Seen::number, false);
   source.operation = fmt::format("{:.6g}", own_.numbers[*first].value);
+  source.rank = rank_;
   return source;
 }
 

@@ -14,7 +14,7 @@ namespace gradgate {
 /// Goes back through the numbers that the user's Python computed in a followed run, to the first that differs.
 class NumberWalk {
  public:
-  NumberWalk(const Trace& reference, const Trace& candidate, std::int64_t step);
+  NumberWalk(const Trace& reference, const Trace& candidate, std::int64_t step, std::size_t rank = 0);
 
   /// From an optimizer's option that is known to differ.
   [[nodiscard]] std::optional<Source> from_option(const std::string& option) const;
@@ -34,6 +34,7 @@ class NumberWalk {
   [[nodiscard]] Likeness likeness(std::size_t at, const Values& nearest) const;
   [[nodiscard]] std::optional<Source> descend(const Indices& starts, const Values& nearest) const;
 
+  int rank_;
   const Study& own_;
   const Study& due_;
   Values all_due_;

@@ -122,6 +122,24 @@ std::optional<Root> Walk::descend(const Nodes& starts, Tier lowest) const {
   return plainer && plainer->is_clear ? Root{plainer->at, false} : root;
 }
 
+/// Between layouts, the parts of a whole can be told to be right only if they add up to it. A sum of terms is wrong if
+/// one adds up as a sum and another as a mean, and what goes into the user's own collective need not add up at all.
+bool Walk::may_be_a_right_part(std::size_t at) const {
+  const auto& nodes = own_.nodes();
+  const auto adds_up = [&](std::size_t input) { return match(input) == Match::in_sum; };
+  if (nodes[at].result->operation == "add" && std::ranges::count_if(nodes[at].inputs, adds_up) > 1) return true;
+  for (Nodes waiting{at}; !waiting.empty();) {
+    for (const std::size_t user : users_[waiting.extract(waiting.begin()).value()]) {
+      if (nodes[user].line == nodes[at].line) {
+        waiting.insert(user);
+      } else if (nodes[user].site != nullptr && nodes[user].result->operation == "allreduce_") {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 Root Walk::settle(std::size_t at, const Reach& feeding) const {
   const Values::Node& node = own_.nodes()[at];
   const auto is_elsewhere = [&](std::size_t other) { return own_.nodes()[other].line != node.line; };

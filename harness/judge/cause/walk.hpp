@@ -27,6 +27,7 @@ class Walk {
   [[nodiscard]] std::optional<Root> from_weights(const std::vector<std::string>& wrong) const;
 
   [[nodiscard]] bool agrees(std::size_t at) const { return match(at) >= Match::in_sum; }
+  [[nodiscard]] bool may_be_a_right_part(std::size_t at) const;
 
  private:
   using Nodes = std::set<std::size_t>;

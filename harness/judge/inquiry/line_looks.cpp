@@ -31,11 +31,14 @@ Look followed_look(const JudgedLook& seen, std::int64_t step, Follow how_far) {
 std::optional<NumberWalk> follow_numbers(Inquiry& inquiry, JudgedLook& seen, std::int64_t step) {
   if (!can_follow(step, inquiry.criteria()) || !can(seen, Capability::follow)) return std::nullopt;
   const Evidence evidence = inquiry.take(followed_look(seen, step, Follow::gradients)).evidence;
-  const auto has_numbers = [](const Trace& trace) {
-    return !trace.ranks.empty() && !trace.ranks.front().study.uses.empty();
+  const Diagnosis* const proof = seen.judgement.leading_proof();
+  const auto rank =
+      static_cast<std::size_t>(proof != nullptr && proof->figures.contains("rank") ? proof->figures.at("rank") : 0);
+  const auto has_numbers = [](const Trace& trace, std::size_t at) {
+    return at < trace.ranks.size() && !trace.ranks[at].study.uses.empty();
   };
-  if (!has_numbers(evidence.reference().trace) || !has_numbers(evidence.candidate->trace)) return std::nullopt;
-  return NumberWalk(evidence.reference().trace, evidence.candidate->trace, step);
+  if (!has_numbers(evidence.reference().trace, 0) || !has_numbers(evidence.candidate->trace, rank)) return std::nullopt;
+  return NumberWalk(evidence.reference().trace, evidence.candidate->trace, step, rank);
 }
 
 std::optional<Source> line_of_option(Inquiry& inquiry, JudgedLook& seen, const Diagnosis& proof) {

@@ -61,6 +61,19 @@ bool reached(const Run& run, std::int64_t step) {
   return run.trace.last_step() >= step && !step_of(run.trace, step).gradients.empty() && !run.trace.has_probe_error();
 }
 
+/// A reference that takes the rows once has a smaller batch than it was written for. If its loss is divided by a fixed
+/// size, its gradients shrink by as much, though the runs as written have gradients of one size.
+bool has_only_shrunk(const JudgedLook& seen, const StudiedStep& study) {
+  const ChosenRows& rows = seen.evidence.look.steering.chosen;
+  const auto tolerance = seen.judgement.sharpness.tolerance.find(1);
+  if (!rows.alone || tolerance == seen.judgement.sharpness.tolerance.end()) return false;
+  const auto factor = common_factor(step_of(seen.evidence.candidate->trace, 1).gradients,
+                                    step_of(seen.evidence.reference().trace, 1).gradients, tolerance->second);
+  const double share = static_cast<double>(rows.places.size()) / rows.of;
+  return factor && std::abs((*factor * share) - 1) < tuned::ratio_tolerance &&
+         best_factor(*study.candidate.gradients, *study.reference.gradients) < std::sqrt(*factor);
+}
+
 }  // namespace
 
 bool had_same_rows(const Evidence& evidence, bool by_round) {
@@ -138,7 +151,7 @@ std::optional<JudgedLook> look_with_same_rows(Inquiry& inquiry, const StudiedSte
   look.steering.chosen.step = 0;
   look.steering.lock_step = false;
   JudgedLook seen = inquiry.take(look);
-  if (!had_same_rows(seen.evidence, by_round)) return std::nullopt;
+  if (!had_same_rows(seen.evidence, by_round) || has_only_shrunk(seen, study)) return std::nullopt;
   seen = sharpen(inquiry, confirm(inquiry, std::move(seen)));
   const Verdict verdict = seen.judgement.verdict();
   // An unbiased variance counts the copies of a row, so the reference may have to take each once.

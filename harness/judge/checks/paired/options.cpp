@@ -173,6 +173,17 @@ class GroupFaults {
   std::map<std::pair<const OptimizerGroup*, const OptimizerGroup*>, std::optional<Diagnosis>> known_;
 };
 
+/// For a fault that an earlier rank does not have.
+void add_rank(Diagnosis& fault, const OptimizerGroup* group, const Trace& trace) {
+  const auto has_it = [&](const RankTrace& rank) {
+    return std::ranges::any_of(rank.facts.options, [&](const OptimizerGroup& each) { return &each == group; });
+  };
+  const int rank = std::ranges::find_if(trace.ranks, has_it)->rank;
+  if (rank == 0) return;
+  fault.clues.push_back(Clue::on_a_later_rank);
+  fault.figures["rank"] = rank;
+}
+
 /// An option such as a second moment's rate does nothing in the first update. The runs part where it begins to act.
 std::int64_t step_of_effect(const Observations& earlier) {
   if (!earlier.has_failed(metric::parameters)) return 1;
@@ -196,7 +207,10 @@ Observations check_options(const CheckInput& in, const Observations& earlier) {
     if (!dues.contains(name)) continue;
     ++compared;
     std::optional<Diagnosis> fault;
-    for (auto own = groups.begin(); own != groups.end() && !fault; ++own) fault = faults.of(*own, dues.at(name));
+    for (auto own = groups.begin(); own != groups.end() && !fault; ++own) {
+      fault = faults.of(*own, dues.at(name));
+      if (fault && own != groups.begin()) add_rank(*fault, *own, in.candidate);
+    }
     if (!fault) continue;
     ++wrong;
     if (!first || fault->step < first->step) first = fault;

@@ -295,6 +295,7 @@ TABLE: dict[Feature, list[Patch]] = {
         Patch("torch.nn.parallel:DistributedDataParallel.__setattr__", "on_set"),
         Patch("torch:optim.Optimizer.zero_grad nn.Module.zero_grad", "on_zero_grad"),
         Patch("torch.optim.lr_scheduler:LRScheduler.step", "on_scheduler_step"),
+        Patch("torch.distributed:all_reduce", "on_all_reduce"),
     ],
     Feature("lock_step", "_steering.lock_step", "Outputs LockStep"): [],  # Last: the others see a step's own weights.
     Feature("steps", "_adapters.pytorch", required=True): [

@@ -58,6 +58,14 @@ def on_zero_grad(*_: Any, **__: Any) -> Watch:
     yield None
 
 
+def on_all_reduce(tensor: Tensor, *_: Any, **__: Any) -> Watch:
+    """A loop that reduces its gradients by itself is meant to go without DDP's reduction."""
+    if (slips := training.feature(Slips)) is not None and slips.unsynced and slips.awaits_update:
+        sizes = (weight.tensor.numel() for weight in training.inventory.weights.values())
+        slips.unsynced = None if tensor.numel() >= max(sizes, default=0) else slips.unsynced
+    yield None
+
+
 def on_scheduler_step(scheduler: Any, *_: Any, **__: Any) -> Watch:
     if training.has_begun and not training.is_done and (slips := training.feature(Slips)) is not None:
         if id(scheduler) in slips.stepped:
@@ -76,7 +84,7 @@ class Slips(Listener):
         self.no_sync: Place | None = None  # The latest calls.
         self.zero_grad: Place | None = None
         self.stepped: set[int] = set()  # The schedulers, since the last update.
-        self._unsynced: Place | None = None
+        self.unsynced: Place | None = None
 
     def before_forward(self, call: Call) -> None:
         inner = unwrapped(call.module)
@@ -85,9 +93,9 @@ class Slips(Listener):
             return
         is_inside = wrapper in call.module.modules() or getattr(wrapper, "_active_ddp_module", None) is wrapper
         if not is_inside:
-            self._unsynced = _here()
+            self.unsynced = _here()
         else:
-            self._unsynced = None if wrapper.require_backward_grad_sync else self.no_sync
+            self.unsynced = None if wrapper.require_backward_grad_sync else self.no_sync
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
         if training.done == 1 and not self.awaits_update and _has_gradients():
@@ -95,6 +103,6 @@ class Slips(Listener):
         self.awaits_update = True
 
     def before_update(self, step: int, optimizer: Any) -> None:
-        _note("unsynced", self._unsynced)
+        _note("unsynced", self.unsynced)
         self.awaits_update, self.zero_grad = False, None
         self.stepped.clear()

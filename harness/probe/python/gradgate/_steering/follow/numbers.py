@@ -94,8 +94,14 @@ class Numbers:
         uses += [(name, site(self._rate_set_at if name == "lr" else None), n) for name, n in self._options.items()]
         return [
             *(
-                {"what": "number", "name": n.name, "value": n.value, "site": site(n.line), "in_set_up": n.in_set_up}
-                | {"inputs": [at[each] for each in n.inputs]}
+                {
+                    "what": "number",
+                    "name": n.name,
+                    "value": float(n.value),
+                    "site": site(n.line),
+                    "in_set_up": n.in_set_up,
+                }
+                | {"is_count": type(n.value) is int, "inputs": [at[each] for each in n.inputs]}
                 for n in self._all
             ),
             *(

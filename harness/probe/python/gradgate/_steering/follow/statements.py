@@ -63,7 +63,8 @@ def numbers_of(name: str, value: Any) -> list[tuple[str, float]]:
         items = [(f"{name}[{at}]", item) for at, item in enumerate(value)]
     else:
         items = [(name, value)]
-    return [(key, float(item)) for key, item in items if issubclass(type(item), Real) and abs(item) < 2**63]
+    found = [(key, item) for key, item in items if issubclass(type(item), Real) and abs(item) < 2**63]
+    return [(key, item if type(item) is int else float(item)) for key, item in found]
 
 
 def _variable(node: ast.AST) -> Variable | None:
