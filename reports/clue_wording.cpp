@@ -62,7 +62,7 @@ std::string_view wording_of(Clue clue) {
       return "only the {side} decouples the weight decay of {tensors} from the gradient, as AdamW does: the candidate "
              "has {own_optimizer}, and the reference {due_optimizer}";
     case Clue::on_a_later_rank:
-      return ". That is on rank {rank:.0f}";
+      return ". That is on rank {on_rank:.0f}";
     case Clue::other_rate_taken:
       return "the learning rate differs for {tensors}: at step {step} it is {own:.6g}, and {due:.6g} in the reference";
     case Clue::schedule_ahead:

@@ -32,8 +32,8 @@ std::optional<NumberWalk> follow_numbers(Inquiry& inquiry, JudgedLook& seen, std
   if (!can_follow(step, inquiry.criteria()) || !can(seen, Capability::follow)) return std::nullopt;
   const Evidence evidence = inquiry.take(followed_look(seen, step, Follow::gradients)).evidence;
   const Diagnosis* const proof = seen.judgement.leading_proof();
-  const auto rank =
-      static_cast<std::size_t>(proof != nullptr && proof->figures.contains("rank") ? proof->figures.at("rank") : 0);
+  const auto rank = static_cast<std::size_t>(
+      proof != nullptr && proof->figures.contains("on_rank") ? proof->figures.at("on_rank") : 0);
   const auto has_numbers = [](const Trace& trace, std::size_t at) {
     return at < trace.ranks.size() && !trace.ranks[at].study.uses.empty();
   };

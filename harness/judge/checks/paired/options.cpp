@@ -181,7 +181,7 @@ void add_rank(Diagnosis& fault, const OptimizerGroup* group, const Trace& trace)
   const int rank = std::ranges::find_if(trace.ranks, has_it)->rank;
   if (rank == 0) return;
   fault.clues.push_back(Clue::on_a_later_rank);
-  fault.figures["rank"] = rank;
+  fault.figures["on_rank"] = rank;
 }
 
 /// An option such as a second moment's rate does nothing in the first update. The runs part where it begins to act.
