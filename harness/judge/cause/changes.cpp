@@ -37,7 +37,6 @@ const Site* Changes::first_change_that_spreads(const Walk& walk) const {
 
 bool Changes::stands_alone(const Node& root, const Walk& walk) const {
   const auto& nodes = candidate_.nodes();
-  if (!is_new(root)) return false;
   // What is written in place may be right in itself, and take the place of a value that is still needed.
   const auto is_overwritten = [&](std::size_t input) {
     return nodes[input].result->operation.ends_with('_') && is_new(nodes[input]) && nodes[input].line != root.line;

@@ -12,7 +12,7 @@ class Changes {
   Changes(const Values& candidate, const Values& reference) : candidate_(candidate), reference_(reference) {}
 
   [[nodiscard]] bool is_new(const Node& node) const;
-  /// Whether this is a new line, and no step of a longer rewrite, which the values cannot tell from a wrong line.
+  /// Whether a new line is no step of a longer rewrite, which the values cannot tell from a wrong line.
   [[nodiscard]] bool stands_alone(const Node& root, const Walk& walk) const;
   /// The new line that makes what `next` is given.
   [[nodiscard]] const Node* changed_line_before(const Node& next) const;

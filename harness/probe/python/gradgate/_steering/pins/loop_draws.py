@@ -32,13 +32,17 @@ class LoopDraws(TorchFunctionMode):
         """Seeded, a number that is drawn once for a batch, such as mixup's weight, is the same in every layout."""
         if seeded:
             self._host.hold(training.done + 1)
+            self.by_row.switch.turn(True)
         self._since = generators.digests()
         self._switch.turn(seeded and training.done < settings().first_step)
-        self.by_row.switch.turn(seeded)
 
     def pause(self) -> None:
-        self._switch.turn(False)
         self.by_row.switch.turn(False)
+        self.take_stock()
+
+    def take_stock(self) -> None:
+        """Draws by row go on, as a diffusion's noise may follow the call of a frozen encoder."""
+        self._switch.turn(False)
         if self._since is not None:
             self.were_seen |= generators.have_moved(self._since, generators.digests())
         self._since = None

@@ -144,7 +144,7 @@ class PinRows(Listener):
         elif call.trains:
             self._lookups.turn(True)
         elif not call.module.training and not self._is_open():
-            self._draws.pause()
+            self._draws.take_stock()
             self._draws.look()
 
     def before_backward(self, outputs: list[Tensor], is_loss: bool) -> None:
