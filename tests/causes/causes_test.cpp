@@ -56,9 +56,9 @@ TEST(Cause, ACoupledLossIsInconclusiveUntilItIsAccepted) {
 }
 
 TEST(Cause, AReferenceOnFewerRowsMayHaveSmallerGradients) {
-  const Studied cells(coupled, "negatives_of_a_fixed_batch, negatives_undivided");
-  EXPECT_EQ(cells.outcome("negatives_of_a_fixed_batch"), "inconclusive coupled");
-  EXPECT_EQ(cells["negatives_undivided"].at("verdict"), "mismatch");
+  const Studied cells(coupled, "negatives_of_both_views_by_fixed_size, negatives_of_both_views_undivided");
+  EXPECT_EQ(cells.outcome("negatives_of_both_views_by_fixed_size"), "inconclusive coupled");
+  EXPECT_EQ(cells["negatives_of_both_views_undivided"].at("verdict"), "mismatch");
 }
 
 }  // namespace gradgate::testing

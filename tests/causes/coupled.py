@@ -47,13 +47,12 @@ def contrastive(x, other):
     both = functional.normalize(model(torch.cat([x, other])).float())
     queries, keys = both.chunk(2)
     own = torch.arange(len(x))
-    if case == "negatives_of_both_views":
+    if case.startswith("negatives_of_both_views"):
         scores = (2 * both @ both.T).masked_fill(torch.eye(len(both), dtype=torch.bool), -1e4)
-        return functional.cross_entropy(scores, torch.cat([own + len(x), own]))
-    if case == "negatives_of_a_fixed_batch":
-        return functional.cross_entropy(2 * queries @ keys.T, own, reduction="sum") * accumulation * world / 16
-    if case == "negatives_undivided":
-        return functional.cross_entropy(2 * queries @ keys.T, own) * accumulation * world
+        mean = functional.cross_entropy(scores, torch.cat([own + len(x), own]))
+        if case.endswith("by_fixed_size"):
+            return mean * len(x) * accumulation * world / 16
+        return mean * accumulation * world if case.endswith("undivided") else mean
     if case == "negatives":
         return functional.cross_entropy(2 * queries @ keys.T, own)
     offset = 0 if case == "negatives_without_offset" else rank * len(x)
