@@ -367,7 +367,8 @@ std::string_view wording_of(Clue clue) {
              "accept`";
     case Clue::coupled_but_unproven:
       return ". A bug could hide behind that, and the gate could not compare the runs with the same rows in every "
-             "micro-batch. Name the function that makes a batch under `subject.batches`";
+             "micro-batch. That needs rows that it can replace, for which `subject.batches` may help, and a loss that "
+             "suits copies of a row or a smaller batch";
     case Clue::not_coupled:
       return "[layouts:. A loss that depends on its whole micro-batch does not explain it: given one micro-batch's "
              "rows, the reference has another gradient too]";
