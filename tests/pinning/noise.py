@@ -73,7 +73,10 @@ def variational():
     def losses():
         for x, _ in epochs():
             mean, spread = encoder(x).chunk(2, 1)
-            yield mse_loss(decoder(torch.distributions.Normal(mean, spread.exp()).rsample()), x) + mean.square().mean()
+            yield (
+                mse_loss(decoder(torch.distributions.Normal(mean, spread.sigmoid()).rsample()), x)
+                + mean.square().mean()
+            )
 
     fit(nn.ModuleList([encoder, decoder]), losses())
 
