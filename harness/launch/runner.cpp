@@ -14,6 +14,7 @@
 #include "launch/gpus.hpp"
 #include "launch/launchers.hpp"
 #include "launch/machine.hpp"
+#include "launch/openmp_files.hpp"
 #include "launch/private_view.hpp"
 #include "launch/process_tree.hpp"
 #include "launch/rank.hpp"
@@ -118,11 +119,13 @@ struct Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {
     kill_descendants();
+    remove_stale_openmp_files(made_at);
     std::error_code ignored;
     fs::remove_all(path, ignored);
   }
 
   fs::path path;
+  fs::file_time_type made_at = fs::file_time_type::clock::now();
 };
 
 struct Runner::State {
@@ -222,6 +225,7 @@ Launched Runner::run(const RunRequest& request) {
     if (!request.setup && !job.invocation.builtin) job.view = job.folder.view();
     if (!job.invocation.revision.empty()) state_->show_revision(job);
     outcome = state_->run(job, request.setup);
+    remove_stale_openmp_files(state_->scratch.made_at);
     outcome.devices = read_device_use(job.folder.trace(), job.placement);
     attach_logs(job, outcome);
     ViewEvents events = read_view_events(job);

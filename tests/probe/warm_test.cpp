@@ -117,4 +117,21 @@ if __name__ == "__main__":
   EXPECT_EQ(sandbox.read("elsewhere/warm"), "True");
 }
 
+TEST(OpenMp, LeavesNoFileThatCouldEndALaterProcess) {
+  const Sandbox sandbox;
+  sandbox.write("train.py", R"(import glob, os, torch
+torch.ones(300, 300) @ torch.ones(300, 300)
+print(*glob.glob(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_*"), end="", file=open("file", "w"), flush=True)
+print("step 1 loss 1.5", flush=True)
+os._exit(0)
+)");
+  const Gated gated(sandbox, sandbox.write("s.yaml",
+                                           "subject: {command: python train.py, probe: false, writable: .}\n"
+                                           "grid: {world_size: [1]}\n"));
+  const std::string file = sandbox.read("file");
+  ASSERT_EQ(gated.finished.status, 0) << gated.finished.output;
+  if (file.empty()) GTEST_SKIP() << "this PyTorch's OpenMP keeps no file";
+  EXPECT_FALSE(fs::exists(file)) << file;
+}
+
 }  // namespace gradgate::testing
