@@ -62,7 +62,7 @@ std::string_view wording_of(Clue clue) {
       return "only the {side} decouples the weight decay of {tensors} from the gradient, as AdamW does: the candidate "
              "has {own_optimizer}, and the reference {due_optimizer}";
     case Clue::on_a_later_rank:
-      return ". That is on rank {on_rank:.0f}";
+      return ". That is on rank {rank}";
     case Clue::other_rate_taken:
       return "the learning rate differs for {tensors}: at step {step} it is {own:.6g}, and {due:.6g} in the reference";
     case Clue::schedule_ahead:
@@ -348,6 +348,12 @@ std::string_view wording_of(Clue clue) {
       return ". The first number to differ seems to be the {operation} that is set at {source}";
     case Clue::line_rate:
       return ". The learning rate, or its schedule, is set at {source}";
+    case Clue::line_start:
+      return ". Only this run sets `{first_tensor}` at {source}";
+    case Clue::line_last_set:
+      return ". `{first_tensor}` is last set at {source}";
+    case Clue::line_unshared:
+      return ". DDP is told not to broadcast them at {source}";
     case Clue::line_uncertain:
       return ", though the cause may lie on another line";
     case Clue::only_compiled:

@@ -127,7 +127,8 @@ void add_source(const Judgement& judgement, Diagnosis& diagnosis) {
                              Clue::line_changed,   Clue::line_cut,      Clue::line_given,     Clue::line_factor,
                              Clue::line_loss,      Clue::only_compiled, Clue::line_optimizer, Clue::line_summed,
                              Clue::line_option,    Clue::line_cleared,  Clue::line_kept,      Clue::line_unsynced,
-                             Clue::line_scheduler, Clue::line_number,   Clue::line_rate};
+                             Clue::line_scheduler, Clue::line_number,   Clue::line_rate,      Clue::line_start,
+                             Clue::line_last_set,  Clue::line_unshared};
   static_assert(clues.size() == source_seen_names.size());
   const auto& source = judgement.source;
   if (!source) return;
@@ -136,6 +137,7 @@ void add_source(const Judgement& judgement, Diagnosis& diagnosis) {
   if (!source->certain && source->seen == Source::Seen::compiled) diagnosis.clues.push_back(Clue::among_other_regions);
   diagnosis.words.insert(
       {{"source", fmt::format("{}:{}", source->file, source->line)}, {"operation", source->operation}});
+  if (!diagnosis.tensors.empty()) diagnosis.words.emplace("first_tensor", diagnosis.tensors.front());
 }
 
 Diagnosis coupled_loss(const CauseReport& cause) {

@@ -132,6 +132,9 @@
   EACH(line_scheduler) \
   EACH(line_number) \
   EACH(line_rate) \
+  EACH(line_start) \
+  EACH(line_last_set) \
+  EACH(line_unshared) \
   EACH(line_uncertain) \
   EACH(only_compiled) \
   EACH(among_other_regions) \

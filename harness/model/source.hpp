@@ -50,7 +50,10 @@ struct Source {
     unsynced,
     scheduler,
     number,
-    rate
+    rate,
+    start,
+    last_set,
+    unshared
   };
 
   Seen seen = Seen::values;
@@ -67,8 +70,9 @@ struct Source {
 };
 
 inline constexpr auto source_seen_names = std::to_array<std::string_view>(
-    {"values", "gradient", "update", "left_out", "changed", "cut", "given", "factor", "loss", "compiled", "optimizer",
-     "summed", "option", "cleared", "kept", "unsynced", "scheduler", "number", "rate"});
+    {"values",    "gradient", "update",    "left_out", "changed",  "cut",     "given", "factor",
+     "loss",      "compiled", "optimizer", "summed",   "option",   "cleared", "kept",  "unsynced",
+     "scheduler", "number",   "rate",      "start",    "last_set", "unshared"});
 constexpr const auto& names_of(Source::Seen) { return source_seen_names; }
 
 inline Source source_at(const Site& site, Source::Seen seen, bool certain) {

@@ -126,6 +126,7 @@ struct Study {
   std::vector<Sink> sinks;
   std::vector<PythonNumber> numbers;
   std::vector<NumberUse> uses;
+  std::map<std::string, std::vector<std::size_t>> makings;  ///< The sites that gave a tensor its start, in order.
 };
 
 }  // namespace gradgate

@@ -57,6 +57,9 @@ void read_study_record(const Json& record, const std::optional<Sketch>& sketch, 
     const auto& use = study.uses.emplace_back(members::read<NumberUse>(record));
     if (use.site >= std::ssize(study.sites) || !are_below(use.numbers, study.numbers.size()))
       throw std::invalid_argument("a use must come after its site and its numbers");
+  } else if (what == "making") {
+    if (!are_below(record.at("sites").get_to(study.makings[record.at("name")]), study.sites.size()))
+      throw std::invalid_argument("a making must come after its sites");
   } else if (what == "sink") {
     if (study.sinks.emplace_back(members::read<Sink>(record)).result >= study.results.size())
       throw std::invalid_argument("a sink must come after its result");

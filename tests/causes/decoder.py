@@ -57,6 +57,8 @@ rows = [torch.randint(1, 32, (n,), generator=data) for n in [5, 14, 7, 6, 13, 15
 sampler = torch.utils.data.DistributedSampler(rows, shuffle=False)
 batches = iter(torch.utils.data.DataLoader(rows, micro_batch, sampler=sampler, collate_fn=collate))
 decoder = Decoder()
+spread = 0.5
+nn.init.normal_(decoder.embed.weight, std=spread)
 model = nn.parallel.DistributedDataParallel(decoder)
 momentum = 0.9
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=momentum)

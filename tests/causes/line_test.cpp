@@ -90,6 +90,7 @@ TEST(Line, IsNotCertainWhereAnotherMayBeAtFault) {
                           norm + "\n    dist.all_reduce(norm)\n    for w in model.parameters(): w.grad /= norm"}},
                         between_layouts);
   EXPECT_EQ(layouts.named("part"), "update");
+  EXPECT_THAT(layouts["part"].at("explanation"), ::testing::Not(::testing::HasSubstr("backward pass first differs")));
   const Planted programs({{"whole", "scores = q @ k.transpose(2, 3) / 8**0.5",
                            "root = 4**0.5\n        scores = q @ k.transpose(2, 3) / root"},
                           {"flag", "shares = scores.masked_fill(~mask, -torch.inf).softmax(3)",
@@ -143,6 +144,38 @@ TEST(Line, IsWherePythonComputesTheFirstNumberThatDiffersBetweenPrograms) {
   EXPECT_EQ(cells.named("group"), "rate");
   EXPECT_THAT(cells["group"].at("explanation"),
               ::testing::HasSubstr("at step 2 it is 0.01, and 0.02 in the reference"));
+}
+
+TEST(Line, IsWhereAWeightGetsAnotherStart) {
+  const std::string wrap = "model = nn.parallel.DistributedDataParallel(decoder";
+  const Planted programs({{"drawn", wrap, "nn.init.normal_(decoder.head.weight, std=2)\n" + wrap},
+                          {"constant", "spread = 0.5", "spread = 0.05"},
+                          {"lost", "nn.init.normal_(decoder.embed.weight, std=spread)", "pass"}},
+                         between_programs);
+  EXPECT_EQ(programs.named("drawn"), "start");
+  EXPECT_THAT(programs["drawn"].at("explanation"), ::testing::HasSubstr("Only this run sets `head.weight` at"));
+  EXPECT_EQ(programs.named("constant"), "number");
+  const Json& lost = programs["lost"].at("cause").at("source");
+  EXPECT_EQ(lost.at("seen"), "last_set");
+  EXPECT_EQ(lost.at("reference").at("line"), programs.line_of("lost"));
+
+  const Planted layouts(
+      {{"branch", wrap, "if world > 1: decoder.blocks[1].norm.weight.data.mul_(2)\n" + wrap},
+       {"apart", wrap, "torch.manual_seed(rank); decoder = Decoder(); " + wrap + ", init_sync=False"}},
+      between_layouts);
+  EXPECT_EQ(layouts.named("branch"), "start");
+  EXPECT_EQ(layouts.named("apart"), "unshared");
+}
+
+TEST(Line, IsWhereATieIsLost) {
+  const std::string tie = "head.weight = embed.weight";
+  const Planted cells({{"loaded", "model = nn.Sequential(embed, head)",
+                        "model = nn.Sequential(embed, head); "
+                        "model.load_state_dict({k: v * 1 for k, v in model.state_dict().items()}, assign=True)"},
+                       {"data", tie, "head.weight.data = embed.weight.data"}},
+                      between_programs, "python", "tied.py");
+  EXPECT_EQ(cells.named("loaded"), "start");
+  EXPECT_EQ(cells["data"].at("cause").at("source").at("reference").at("text"), tie);
 }
 
 TEST(SharedUpdate, IsJudgedOnceTheRanksHaveSentTheirShares) {

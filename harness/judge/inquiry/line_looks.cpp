@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "judge/cause/following.hpp"
+#include "judge/cause/makings.hpp"
 #include "judge/cause/numbers.hpp"
 #include "judge/cause/silent_lines.hpp"
 #include "judge/evidence/constants.hpp"
@@ -32,8 +33,7 @@ std::optional<NumberWalk> follow_numbers(Inquiry& inquiry, JudgedLook& seen, std
   if (!can_follow(step, inquiry.criteria()) || !can(seen, Capability::follow)) return std::nullopt;
   const Evidence evidence = inquiry.take(followed_look(seen, step, Follow::gradients)).evidence;
   const Diagnosis* const proof = seen.judgement.leading_proof();
-  const auto rank = static_cast<std::size_t>(
-      proof != nullptr && proof->figures.contains("on_rank") ? proof->figures.at("on_rank") : 0);
+  const auto rank = static_cast<std::size_t>(proof != nullptr ? proof->rank.value_or(0) : 0);
   const auto has_numbers = [](const Trace& trace, std::size_t at) {
     return at < trace.ranks.size() && !trace.ranks[at].study.uses.empty();
   };
@@ -54,12 +54,19 @@ std::optional<Source> line_of_rate(Inquiry& inquiry, JudgedLook& seen) {
   return source ? source : numbers->where_rate_is_set();
 }
 
+std::optional<Source> line_of_start(Inquiry& inquiry, JudgedLook& seen, const Diagnosis& proof) {
+  if (proof.tensors.empty() || !can(seen, Capability::follow)) return std::nullopt;
+  const Evidence evidence = inquiry.take(followed_look(seen, 1, Follow::gradients)).evidence;
+  return source_of_start(proof.tensors.front(), evidence.reference().trace, evidence.candidate->trace);
+}
+
 /// The slip of a loop that would lead to this first difference.
 std::optional<Source::Seen> slip_to_suspect(const JudgedLook& seen) {
   const Judgement& judgement = seen.judgement;
   if (is_of_the_rate(judgement)) return Source::Seen::scheduler;
   if (judgement.leading_proof() != nullptr) return std::nullopt;
   const auto step = judgement.first_divergence.value().step;
+  if (step == 0 && judgement.diverges_first(metric::replicas)) return Source::Seen::unshared;
   const Tensors& gradients = step_of(seen.evidence.candidate->trace, step).gradients;
   const auto is_unreduced = [](const auto& entry) { return entry.second.differing_ranks.has_value(); };
   if (2 * std::ranges::count_if(gradients, is_unreduced) > std::ssize(gradients)) return Source::Seen::unsynced;
@@ -176,6 +183,8 @@ JudgedLook look_for_line(Inquiry& inquiry, JudgedLook seen) {
   const Trace& candidate = seen.evidence.candidate->trace;
   if (const Diagnosis* proof = judgement.leading_proof(); proof != nullptr && proof->pattern == Pattern::options) {
     judgement.source = line_of_option(inquiry, seen, *proof);
+  } else if (proof != nullptr && proof->metric == metric::start) {
+    judgement.source = line_of_start(inquiry, seen, *proof);
   } else if (const auto slip = slip_to_suspect(seen)) {
     judgement.source = source_of_slip(*slip, reference, candidate);
   }
@@ -183,6 +192,9 @@ JudgedLook look_for_line(Inquiry& inquiry, JudgedLook seen) {
   if (judgement.source) return seen;
   if (const auto step = step_to_follow(judgement, inquiry.criteria()); step && can(seen, Capability::follow))
     judgement.source = LineSearch(inquiry, seen, *step).run();
+  // Each operator is a finer look than each module, which takes the effect of a clip by hand for the backward pass's.
+  if (judgement.cause && judgement.source && judgement.source->seen == Source::Seen::update)
+    judgement.cause->location.reset();
   return seen;
 }
 

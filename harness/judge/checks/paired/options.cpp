@@ -181,7 +181,7 @@ void add_rank(Diagnosis& fault, const OptimizerGroup* group, const Trace& trace)
   const int rank = std::ranges::find_if(trace.ranks, has_it)->rank;
   if (rank == 0) return;
   fault.clues.push_back(Clue::on_a_later_rank);
-  fault.figures["on_rank"] = rank;
+  fault.rank = rank;
 }
 
 /// An option such as a second moment's rate does nothing in the first update. The runs part where it begins to act.
@@ -214,7 +214,8 @@ Observations check_options(const CheckInput& in, const Observations& earlier) {
     if (!fault) continue;
     ++wrong;
     if (!first || fault->step < first->step) first = fault;
-    if (fault->clues == first->clues && fault->subject == first->subject && fault->figures == first->figures)
+    if (fault->clues == first->clues && fault->subject == first->subject && fault->figures == first->figures &&
+        fault->rank == first->rank)
       first->tensors.push_back(name);
   }
   if (compared == 0) {

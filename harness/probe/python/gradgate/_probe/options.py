@@ -25,7 +25,6 @@ from gradgate._trace import Record, number, trace
 # These say how an update is computed, and not what it is.
 _IMPLEMENTATION = ("foreach", "fused", "capturable", "differentiable")
 _DECORATION = re.compile(r"^_*(deepspeed|fused|cpu|paged|hybrid|distributed)*|(8bit|32bit)$")
-_MOST_RATES = 64
 _DECOUPLED = "decoupled_weight_decay"
 
 _made_at: weakref.WeakKeyDictionary[Any, Place | None] = weakref.WeakKeyDictionary()
@@ -95,7 +94,7 @@ class Options(Listener):
             for member, group, tensors in training.optimizers.groups_of(optimizer):
                 self._groups += [(group, _described(member, group, tensors))] if tensors else []
             trace.fact("options", [record for _, record in self._groups])
-        for group in optimizer.param_groups if step <= _MOST_RATES else ():  # A wrapper's inner groups may lag.
+        for group in optimizer.param_groups:  # A wrapper's inner groups may lag.
             if isinstance(rate := group.get("lr"), (Real, Tensor)):
                 self._taken.setdefault(id(group), {})[step] = float(rate)
         self._schedules.before_update(step, [group for group, _ in self._groups])

@@ -37,10 +37,11 @@ def _has_gradients() -> bool:
     return any(gradient is not None and local_part(gradient).any() for gradient in gradients)
 
 
-def on_new_wrapper(wrapper: Any, *_: Any, **__: Any) -> Watch:
+def on_new_wrapper(wrapper: Any, *_: Any, init_sync: bool = True, **__: Any) -> Watch:
     yield None
     if trace.world_size > 1:  # One rank has nothing to reduce.
         _wrappers.add(wrapper)
+        _note("unshared", None if init_sync else _here())
 
 
 def on_set(wrapper: Any, name: str, value: Any) -> Watch:

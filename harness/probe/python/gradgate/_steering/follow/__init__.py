@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,13 +16,14 @@ from torch import Tensor
 from gradgate._imports import when_imported
 from gradgate._probe.batches import Rows
 from gradgate._probe.events import Call, Listener
-from gradgate._probe.hooks import Watch
-from gradgate._probe.models import has_weights
+from gradgate._probe.hooks import Watch, guarded
+from gradgate._probe.models import Inventory, has_weights
 from gradgate._probe.modes import dispatch_switch
 from gradgate._probe.training import training
 from gradgate._settings import settings
 from gradgate._steering.follow.graph import SET_UP, Graph
 from gradgate._steering.follow.hands_on import open_debugger
+from gradgate._steering.follow.makings import makings
 from gradgate._steering.follow.marks import Batch
 from gradgate._steering.follow.numbers import numbers
 from gradgate._steering.follow.recorder import Recorder
@@ -33,6 +35,7 @@ _switch = dispatch_switch(_recorder)
 def start() -> None:
     """As torch is imported, since a table of positions or a mask may be made long before the step."""
     _switch.turn(True)
+    torch.nn.modules.module.register_module_parameter_registration_hook(partial(guarded, makings.note_assignment))
     if not settings().visit:  # The debugger needs Python's hook for itself.
         numbers.start()
     if hasattr(torch.compiler, "set_stance"):
@@ -53,6 +56,9 @@ class Follow(Listener):
 
     def __init__(self) -> None:
         self._graph = _recorder.graph
+
+    def begin(self, inventory: Inventory, called: object) -> None:
+        makings.close(inventory)
 
     def before_fetch(self) -> None:
         _recorder.renew_allowance()
@@ -98,7 +104,7 @@ class Follow(Listener):
             self._add_sinks("weight", ((name, weight.tensor) for name, weight in training.inventory.weights.items()))
         _recorder.is_over = True
         numbers.stop()
-        self._graph.write()
+        self._graph.write(makings.records)
 
     @staticmethod
     def _is_next() -> bool:

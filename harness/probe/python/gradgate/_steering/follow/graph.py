@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -138,8 +139,11 @@ class Graph:
             known.rows, known.origin = batch.marks(local), known.origin._replace(batch=batch)  # Its rows came later.
         return known
 
-    def write(self) -> None:
-        """Only what leads to a sink, so that an evaluation or a log in one run shifts no count."""
+    def write(self, more: Callable[[Callable[[Place], int]], list[Record]]) -> None:
+        """Only what leads to a sink, so that an evaluation or a log in one run shifts no count.
+
+        `more` gives further records, which number their places as these do.
+        """
         needed = {result for _, _, result in self.sinks}
         for result in reversed(self.results):
             needed.update(result.inputs if result in needed else ())
@@ -147,8 +151,12 @@ class Graph:
         kept = {result: at for at, result in enumerate(sorted(needed | cuts, key=lambda result: result.id))}
         sites = dict.fromkeys(each for result in kept for each in with_callers(result.origin.place))
         places = {place: at for at, place in enumerate(sites)}
-        of_numbers = numbers.records(places, lambda place: places.setdefault(place, len(places)))
-        records: list[Record] = [*({"what": "site", **site_record(place)} for place in places), *of_numbers]
+
+        def site_of(place: Place) -> int:
+            return places.setdefault(place, len(places))
+
+        others = [*more(site_of), *numbers.records(places, site_of)]
+        records: list[Record] = [*({"what": "site", **site_record(place)} for place in places), *others]
         for result in kept:
             origin = result.origin
             site, *callers = [places[each] for each in with_callers(origin.place)] or [-1]

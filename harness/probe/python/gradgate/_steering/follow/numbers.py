@@ -16,7 +16,7 @@ from gradgate._probe.tracing import turn_tracer
 from gradgate._session import session
 from gradgate._source import Line, Place, frames
 from gradgate._steering.follow.statements import Statement, Variable, numbers_of, statements_of
-from gradgate._trace import Record
+from gradgate._trace import Record, trace
 
 _MOST_RUNS = 256  # Of one statement, that are recorded.
 _MOST_LINES = 200_000  # Of one function. After these it runs at full speed.
@@ -60,11 +60,11 @@ class Numbers:
 
     def start(self) -> None:
         for frame in frames():
-            frame.f_trace = frame.f_trace or self._on_call(frame)
-        turn_tracer(self._on_call, on=True)
+            frame.f_trace = frame.f_trace or self._trace(frame, "call", None)
+        turn_tracer(self._trace, on=True)
 
     def stop(self) -> None:
-        turn_tracer(self._on_call, on=False)
+        turn_tracer(self._trace, on=False)
         self._running.clear()
 
     @contextmanager
@@ -100,8 +100,9 @@ class Numbers:
                     "value": float(n.value),
                     "site": site(n.line),
                     "in_set_up": n.in_set_up,
+                    "is_count": type(n.value) is int,
+                    "inputs": [at[each] for each in n.inputs],
                 }
-                | {"is_count": type(n.value) is int, "inputs": [at[each] for each in n.inputs]}
                 for n in self._all
             ),
             *(
@@ -127,11 +128,23 @@ class Numbers:
         known = self._latest.get(value, {})
         return [known[name]] if name in known else list(known.values())[-1:] if value % 1 else []
 
-    def _on_call(self, frame: FrameType, *_: object) -> Any:
+    def _trace(self, frame: FrameType, event: str, result: object) -> Any:
+        """Python would raise an error of this in the script, which may catch it and train otherwise."""
         code = frame.f_code
-        if not statements_of(code.co_filename) or self._lines[code] > _MOST_LINES or session.is_helper:
-            return None
-        outer = frame.f_back
+        try:
+            if event != "call":
+                self._on_event(frame, event, result)
+            elif statements_of(code.co_filename) and self._lines[code] <= _MOST_LINES and not session.is_helper:
+                self._on_call(frame)
+            else:
+                return None
+        except Exception as error:
+            self.stop()
+            trace.fail_with(error)
+        return self._trace
+
+    def _on_call(self, frame: FrameType) -> None:
+        code, outer = frame.f_code, frame.f_back
         if outer and (caller := self._running.get(outer)) and caller.is_recorded:
             for parameter in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
                 for name, value in Variable(parameter).numbers_in(frame):
@@ -141,9 +154,8 @@ class Numbers:
                     self._add(
                         name, value, (outer.f_code.co_filename, next(filter(None, lines), outer.f_lineno)), inputs
                     )
-        return self._on_event
 
-    def _on_event(self, frame: FrameType, event: str, result: object) -> Any:
+    def _on_event(self, frame: FrameType, event: str, result: object) -> None:
         code, running = frame.f_code, self._running.get(frame)
         self._lines[code] += 1
         if event == "return" or self._lines[code] > _MOST_LINES:
@@ -151,13 +163,12 @@ class Numbers:
                 self._finish(frame, running)
                 self._hand_back(frame, running, result if event == "return" else None)
             frame.f_trace_lines = self._lines[code] <= _MOST_LINES
-            return self._on_event
+            return
         statement = statements_of(code.co_filename).get(frame.f_lineno)
         if event == "line" and statement and (running is None or running.statement is not statement):
             if running and running.is_recorded:
                 self._finish(frame, running)
             self._running[frame] = self._begin(frame, statement)
-        return self._on_event
 
     def _begin(self, frame: FrameType, statement: Statement) -> _Running:
         file = frame.f_code.co_filename

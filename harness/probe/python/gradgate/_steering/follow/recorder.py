@@ -20,6 +20,7 @@ from gradgate._session import session
 from gradgate._source import Place, frames, package_of, place_among
 from gradgate._steering.follow.graph import SET_UP, Graph, Origin, Result, plain
 from gradgate._steering.follow.hands_on import Visit
+from gradgate._steering.follow.makings import makings
 from gradgate._trace import trace
 
 _C: Any = torch._C
@@ -97,7 +98,7 @@ class Recorder(TorchDispatchMode):
         name, graph = func.overloadpacket.__name__, self.graph
         if name == "wait_tensor":  # Its input is not yet there.
             return
-        given = [*args, *kwargs.values()]
+        given, takes_only_a_shape = [*args, *kwargs.values()], name.endswith("_like") or name.startswith("new_")
         targets = [args[at] if at < len(args) else kwargs.get(key) for at, key in _written_arguments(func)]
         written = list(_tensors(targets))
         is_own_work = is_probing() and _is_probes_own(frame)
@@ -105,14 +106,20 @@ class Recorder(TorchDispatchMode):
             return
         origin = None if is_own_work else self._origin(name, frame)
         is_skipped = self.is_paused or (graph.passes == SET_UP and len(graph.results) > self._allowance)
+
+        def note_making(made: object) -> None:
+            if makings.is_open and origin and (not func.is_view or name == "lift_fresh"):
+                read = [] if takes_only_a_shape else list(_tensors(given))
+                makings.note(name, origin.place, written or _tensors(made), read)
+
         if origin is None or is_skipped:
             made = yield
+            note_making(made)
             for tensor in written or ([] if func.is_view else _tensors(made)):
                 graph.forget(tensor, origin)
             return
 
         operands = [args[1:] if name in _OVERWRITE else args, [each for key, each in kwargs.items() if key != "out"]]
-        takes_only_a_shape = name.endswith("_like") or name.startswith("new_")
         read = [] if takes_only_a_shape else list(_tensors(operands))
         if name == "lift_fresh":  # It is how `torch.tensor` shows.
             read = []
@@ -126,6 +133,7 @@ class Recorder(TorchDispatchMode):
             self._by_node.setdefault(node, origin._replace(forward_id=len(graph.results)))
         self._visit.before_operator(read)
         made = yield
+        note_making(made)
 
         is_collective = func.namespace != "aten" and "c10d" in func.namespace
         outputs = list({id(tensor): tensor for tensor in [*written, *_tensors(made)]}.values())
