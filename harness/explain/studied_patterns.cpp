@@ -103,7 +103,9 @@ Diagnosis located(const Symptoms& symptoms, const CauseReport& cause) {
   const bool of_the_loss =
       cause.coupling == Coupling::not_alone ||
       (cause.coupling == Coupling::refuted && symptoms.bad(metric::loss) && joins_inside(location));
-  if (cause.gather.empty() && of_the_loss) diagnosis.clues.push_back(Clue::look_for_scaled_term);
+  const auto& source = symptoms.judgement.source;
+  const bool losses_agree = source && source->seen == Source::Seen::gradient;
+  if (cause.gather.empty() && of_the_loss && !losses_agree) diagnosis.clues.push_back(Clue::look_for_scaled_term);
   return diagnosis;
 }
 

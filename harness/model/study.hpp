@@ -79,6 +79,7 @@ struct OperatorResult {
   bool backward = false;
   bool learned = false;  ///< It depends on a weight.
   bool is_weight = false;
+  bool is_collective = false;
   bool is_given = false;                   ///< It was made before the recording, or out of its sight.
   bool is_exact = false;                   ///< It holds whole numbers.
   bool cuts = false;                       ///< No gradient passes through it to an input that needs one.

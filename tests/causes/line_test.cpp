@@ -10,6 +10,7 @@ TEST(Line, IsFoundBetweenLayoutsThoughTheirPaddingDiffers) {
                       between_layouts);
   EXPECT_EQ(cells.named("means"), "values, certain");
   EXPECT_EQ(cells.named("hook"), "gradient, certain");
+  EXPECT_THAT(cells["hook"].at("explanation"), ::testing::Not(HasSubstr("a term of the loss")));
   EXPECT_THAT(cells["means"].at("explanation"), HasSubstr("the loss is divided wrongly"));
   EXPECT_THAT(cells.output(), HasSubstr("2 ranks, 2 micro-batches against one device"));
   EXPECT_THAT(cells.output(), HasSubstr(fmt::format("::error file=means/train.py,line={},", cells.line_of("means"))));
@@ -165,6 +166,14 @@ TEST(Line, IsWhereAWeightGetsAnotherStart) {
       between_layouts);
   EXPECT_EQ(layouts.named("branch"), "start");
   EXPECT_EQ(layouts.named("apart"), "unshared");
+}
+
+TEST(Line, IsFoundThoughEveryMicroBatchHasTheSameLoss) {
+  const Planted cells({{"hook", "return logits",
+                        "logits.register_hook(lambda g: g * world ** torch.arange(5))\n        return logits"}},
+                      between_layouts, "python", "zero_head.py");
+  EXPECT_EQ(cells.named("hook"), "gradient, certain");
+  EXPECT_GT(cells["hook"].at("cause").at("location").at("error"), 0.1);
 }
 
 TEST(Line, IsWhereATieIsLost) {

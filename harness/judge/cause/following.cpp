@@ -27,6 +27,24 @@ bool are_aligned(const FollowedStep& followed) {
   return std::ranges::equal(followed.reference.ranks, followed.candidate.ranks, {}, split_of, split_of);
 }
 
+RowSharing sharing_of(const Trace& trace, const FollowedStep& followed) {
+  std::vector<std::vector<std::string>> rows;
+  std::ptrdiff_t total = 0;
+  for (const RankTrace& rank : trace.ranks) {
+    const auto found = rank.steps.find(followed.step);
+    total += std::ssize(rows.emplace_back(found == rank.steps.end() ? RankStep{}.rows : found->second.rows));
+  }
+  std::vector<int> groups;
+  for (const auto& own : rows) {
+    // Where all have the same rows, only their number tells how many ranks share each.
+    const auto group = followed.rows_in_all > 0
+                           ? std::ssize(groups) / std::max<std::ptrdiff_t>(1, total / followed.rows_in_all)
+                           : std::ranges::find(rows, own) - rows.begin();
+    groups.push_back(static_cast<int>(group));
+  }
+  return {groups, followed.rows_in_all > 0};
+}
+
 Rounding rounding_of(const FollowedStep& followed) {
   const double unit = round_off(followed.precision);
   if (is_low(followed.precision)) return {tuned::output_roundings * unit, unit};
@@ -39,8 +57,8 @@ class Following {
   explicit Following(const FollowedStep& followed)
       : followed_(followed),
         aligned_(are_aligned(followed)),
-        candidate_(followed.candidate),
-        reference_(followed.reference),
+        candidate_(followed.candidate, sharing_of(followed.candidate, followed)),
+        reference_(followed.reference, sharing_of(followed.reference, followed)),
         changes_(candidate_, reference_),
         numbers_(followed.reference, followed.candidate, followed.step) {
     Values::pair(candidate_, reference_, aligned_);

@@ -19,6 +19,7 @@ struct FollowedStep {
   bool in_update = false;          ///< Its gradients are right.
   std::vector<std::string> wrong;  ///< The gradients, or else the weights.
   std::optional<double> factor;    ///< One that all gradients have.
+  int rows_in_all = 0;             ///< Of the step, if the gate has given every micro-batch the same rows.
 };
 
 /// The line, and the results to look at there.

@@ -131,7 +131,8 @@ class Sweep {
     for (const PortPair& pair : pairs_) {
       const bool is_earlier_output =
           gradient.at->port.output && pair.at->port.output && pair.at->order < maker->at->order;
-      if (is_earlier_output && pair.reference == gradient.reference && values_of(pair) == values_of(gradient))
+      if (is_earlier_output && pair.reference == gradient.reference && pair.error > allowed_ &&
+          values_of(pair) == values_of(gradient))
         maker = &pair;
     }
     return *maker;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "judge/evidence/constants.hpp"
 
@@ -39,7 +38,8 @@ Rounding widened(Rounding rounding) {
   return {tuned::least_jump * rounding.scattered, tuned::least_jump * rounding.common};
 }
 
-Values::Values(const Trace& trace) : ranks_(static_cast<double>(trace.ranks.size())) {
+Values::Values(const Trace& trace, RowSharing rows)
+    : rows_(std::move(rows)), ranks_(static_cast<double>(trace.ranks.size())) {
   for (const RankTrace& rank : trace.ranks) add_rank(rank);
   std::map<std::tuple<Operation, int, bool>, std::size_t> groups;
   for (std::size_t at = 0; at < nodes_.size(); ++at) {
@@ -49,9 +49,7 @@ Values::Values(const Trace& trace) : ranks_(static_cast<double>(trace.ranks.size
     groups_.resize(groups.size());
     groups_[node.group].push_back(at);
   }
-  const auto distinct = losses().size();
-  if (const auto all = sinks(Sink::Kind::loss).size(); distinct > 0 && all % distinct == 0)
-    replicas_ = std::min(ranks_, static_cast<double>(all) / static_cast<double>(distinct));
+  count_losses();
 }
 
 Values::Operation Values::operation_of(const Node& node) {
@@ -77,7 +75,9 @@ void Values::add_rank(const RankTrace& rank) {
     for (const std::size_t input : result.inputs) {
       node.inputs.push_back(first + input);
       node.tier = std::max(node.tier, nodes_[first + input].tier);
+      node.is_joined = node.is_joined || nodes_[first + input].is_joined;
     }
+    node.is_joined = node.is_joined || (result.is_collective && node.tier == Tier::forward && node.site != nullptr);
     if (passes > 0 && result.pass >= passes) node.tier = Tier::update;
     node.occurrence = seen[{operation_of(node), result.pass}]++;
     int& most = occurrences_[operation_of(node)];
@@ -95,15 +95,18 @@ std::vector<std::size_t> Values::sinks(Sink::Kind kind, const std::vector<std::s
   return found.empty() && !names.empty() ? sinks(kind) : found;
 }
 
-std::set<double> Values::losses() const {
-  std::set<double> values;
-  for (const std::size_t at : sinks(Sink::Kind::loss)) values.insert(nodes_[at].result->whole.value_or(Marks{}).sum);
-  return values;
-}
-
-double Values::total_loss() const {
-  const auto values = losses();
-  return std::reduce(values.begin(), values.end());
+/// Equal losses need not be copies: a head that starts at zero gives any rows the same one.
+void Values::count_losses() {
+  const auto all = sinks(Sink::Kind::loss);
+  std::set<std::tuple<int, int, double>> distinct;
+  for (const std::size_t at : all) {
+    const Node& loss = nodes_[at];
+    const int group = loss.is_joined ? -1 : rows_.groups.at(static_cast<std::size_t>(loss.rank));
+    const double value = loss.result->whole.value_or(Marks{}).sum;
+    if (distinct.emplace(loss.result->pass, group, value).second) total_loss_ += value;
+  }
+  if (!all.empty() && all.size() % distinct.size() == 0)
+    replicas_ = static_cast<double>(all.size()) / static_cast<double>(distinct.size());
 }
 
 double Values::gain_of(const Node& node) const {
@@ -156,7 +159,7 @@ std::vector<Values::View> Values::views_of_total(const std::vector<std::size_t>&
     const auto is_copy = [&](std::size_t at) { return marks_of(at)->ordered == marks_of(members.front())->ordered; };
     if ((first.tier == Tier::update || count > 1) && std::ranges::all_of(members, is_copy)) {
       views.push_back({*marks_of(members.front())});
-      continue;
+      if (first.tier == Tier::update || !rows_.is_alike_in_all) continue;
     }
     total.count = count;
     const std::set means{1.0, ranks_, passes_, ranks_ * passes_};

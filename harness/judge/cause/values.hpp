@@ -32,6 +32,12 @@ struct Rounding {
 /// So much that round-off is no longer in question.
 Rounding widened(Rounding rounding);
 
+/// Which rows the ranks and passes of a run have.
+struct RowSharing {
+  std::vector<int> groups;       ///< Ranks with the same entry share their rows, as under tensor parallelism.
+  bool is_alike_in_all = false;  ///< The gate has given every micro-batch the same ones.
+};
+
 class Values {
  public:
   struct Node {
@@ -42,11 +48,12 @@ class Values {
     int rank = 0;
     std::vector<std::size_t> inputs;
     Tier tier = Tier::input;
-    int occurrence = 0;     ///< Of this operation on this line, in its pass.
-    std::size_t group = 0;  ///< The same result in all micro-batches and ranks.
+    bool is_joined = false;  ///< It comes from a collective in the forward pass.
+    int occurrence = 0;      ///< Of this operation on this line, in its pass.
+    std::size_t group = 0;   ///< The same result in all micro-batches and ranks.
   };
 
-  explicit Values(const Trace& trace);
+  Values(const Trace& trace, RowSharing rows);
 
   /// Prepares the comparison of two runs. If they are `aligned`, each pass has its twin, and nothing is added up.
   static void pair(Values& candidate, Values& reference, bool aligned);
@@ -56,7 +63,7 @@ class Values {
   /// The sinks of this kind that have one of these names. All of them if none has.
   [[nodiscard]] std::vector<std::size_t> sinks(Sink::Kind kind, const std::vector<std::string>& names = {}) const;
   /// Over all passes and ranks, with a loss that ranks share counted once.
-  [[nodiscard]] double total_loss() const;
+  [[nodiscard]] double total_loss() const { return total_loss_; }
   [[nodiscard]] bool has_line(const std::string& line) const { return counts_.contains(line); }
   /// Whether the step goes through a line of the user's with this text, be it only as a call.
   [[nodiscard]] bool has_text(const std::string& text) const { return texts_.contains(text); }
@@ -85,8 +92,9 @@ class Values {
   void make_views(const Values& other, double gradient_scale);
   [[nodiscard]] std::vector<View> views_of_total(const std::vector<std::size_t>& members, double scale) const;
   [[nodiscard]] Match find(const View& view, Rounding rounding) const;
-  [[nodiscard]] std::set<double> losses() const;
+  void count_losses();
 
+  RowSharing rows_;
   std::vector<Node> nodes_;
   std::vector<std::vector<std::size_t>> groups_;
   std::vector<std::pair<const Sink*, std::size_t>> sinks_;
@@ -95,6 +103,7 @@ class Values {
   double ranks_ = 0;
   double passes_ = 0;
   double replicas_ = 1;  ///< The ranks that have each loss.
+  double total_loss_ = 0;
   bool aligned_ = false;
 
   std::vector<std::vector<View>> views_;

@@ -126,8 +126,9 @@ class LineSearch {
     if (now < before / 2 || now > before * 2) return std::nullopt;  // Other runs explain nothing.
     const auto factor =
         in_update_ ? std::nullopt : common_factor(tensors_in(candidate), tensors_in(reference), tolerance->second);
-    const auto lead =
-        follow({reference, candidate, step_, seen_.judgement.precision, tolerance->second, in_update_, wrong_, factor});
+    const ChosenRows& chosen = look.steering.chosen;
+    const auto lead = follow({reference, candidate, step_, seen_.judgement.precision, tolerance->second, in_update_,
+                              wrong_, factor, chosen.in_every_step() ? chosen.of : 0});
     if (!lead) return std::nullopt;
     if (inquiry_.criteria().visits) visit(look, *lead);
     return lead->source;

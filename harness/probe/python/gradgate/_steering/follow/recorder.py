@@ -136,6 +136,7 @@ class Recorder(TorchDispatchMode):
         note_making(made)
 
         is_collective = func.namespace != "aten" and "c10d" in func.namespace
+        flags += ["is_collective"] if is_collective else []
         outputs = list({id(tensor): tensor for tensor in [*written, *_tensors(made)]}.values())
         for at, tensor in enumerate(outputs):
             own = read
