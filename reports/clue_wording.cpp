@@ -349,7 +349,7 @@ std::string_view wording_of(Clue clue) {
     case Clue::line_rate:
       return ". The learning rate, or its schedule, is set at {source}";
     case Clue::line_start:
-      return ". Only this run sets `{first_tensor}` at {source}";
+      return ". `{first_tensor}` is set at {source}, by code that does not set it in the reference";
     case Clue::line_last_set:
       return ". `{first_tensor}` is last set at {source}";
     case Clue::line_unshared:

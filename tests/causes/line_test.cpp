@@ -138,10 +138,13 @@ TEST(Line, IsWherePythonComputesTheFirstNumberThatDiffersBetweenPrograms) {
   const Planted cells({{"constant", "SHARPNESS = 1.5", "SHARPNESS = 2.5"},
                        {"argument", "Block(2)", "Block(3)"},
                        {"default", "default=0.01", "default=0.02"},
+                       {"parameter", "head_start=8", "head_start=12"},
+                       {"named_default", "WARM_UP_ROWS = 80", "WARM_UP_ROWS = 60"},
                        {"swapped", "make_optimizer((0.9, 0.95))", "make_optimizer((0.95, 0.9))"},
                        {"group", "warm_up(seen)\n", "warm_up(seen if group is optimizer.param_groups[0] else 0)\n"}},
                       between_programs, "python", "scheduled.py");
-  for (const char* bug : {"constant", "argument", "default", "swapped"}) EXPECT_EQ(cells.named(bug), "number") << bug;
+  for (const char* bug : {"constant", "argument", "default", "parameter", "named_default", "swapped"})
+    EXPECT_EQ(cells.named(bug), "number") << bug;
   EXPECT_EQ(cells.named("group"), "rate");
   EXPECT_THAT(cells["group"].at("explanation"),
               ::testing::HasSubstr("at step 2 it is 0.01, and 0.02 in the reference"));
@@ -154,7 +157,7 @@ TEST(Line, IsWhereAWeightGetsAnotherStart) {
                           {"lost", "nn.init.normal_(decoder.embed.weight, std=spread)", "pass"}},
                          between_programs);
   EXPECT_EQ(programs.named("drawn"), "start");
-  EXPECT_THAT(programs["drawn"].at("explanation"), ::testing::HasSubstr("Only this run sets `head.weight` at"));
+  EXPECT_THAT(programs["drawn"].at("explanation"), ::testing::HasSubstr("`head.weight` is set at drawn/train.py"));
   EXPECT_EQ(programs.named("constant"), "number");
   const Json& lost = programs["lost"].at("cause").at("source");
   EXPECT_EQ(lost.at("seen"), "last_set");

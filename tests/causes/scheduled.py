@@ -7,6 +7,7 @@ import torch.distributed as dist
 from torch import nn
 
 SHARPNESS = 1.5
+WARM_UP_ROWS = 80
 
 parser = argparse.ArgumentParser()
 parser.add_argument("sizes", type=int, nargs=2)
@@ -33,8 +34,8 @@ def make_optimizer(betas):
     return torch.optim.AdamW(groups, lr=peak, betas=betas, weight_decay=args.decay)
 
 
-def warm_up(rows_seen):
-    return min(1, (rows_seen + 8) / 80)
+def warm_up(rows_seen, head_start=8, rows=WARM_UP_ROWS):
+    return min(1, (rows_seen + head_start) / rows)
 
 
 def get_batch():

@@ -145,15 +145,20 @@ class Numbers:
 
     def _on_call(self, frame: FrameType) -> None:
         code, outer = frame.f_code, frame.f_back
-        if outer and (caller := self._running.get(outer)) and caller.is_recorded:
-            for parameter in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
-                for name, value in Variable(parameter).numbers_in(frame):
-                    passed = [number for number in caller.reads if number.value == value]
-                    inputs = passed or [*caller.reads, *(self._find(name, value) if value % 1 else ())]
-                    lines = map(caller.statement.lines.get, [parameter, *(number.name for number in passed)])
-                    self._add(
-                        name, value, (outer.f_code.co_filename, next(filter(None, lines), outer.f_lineno)), inputs
-                    )
+        if not outer or not (caller := self._running.get(outer)) or not caller.is_recorded:
+            return
+        header = statements_of(code.co_filename).get(code.co_firstlineno)
+        for parameter in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+            for name, value in Variable(parameter).numbers_in(frame):
+                passed = [number for number in caller.reads if number.value == value]
+                is_given = passed or parameter in caller.statement.lines
+                if not is_given and header and (default := header.default_for(parameter, value, frame)):
+                    inputs = [] if default.name == parameter else self._find(default.name, value)
+                    self._add(name, value, (code.co_filename, default.line), inputs)
+                    continue
+                inputs = passed or [*caller.reads, *(self._find(name, value) if value % 1 else ())]
+                lines = map(caller.statement.lines.get, [parameter, *(number.name for number in passed)])
+                self._add(name, value, (outer.f_code.co_filename, next(filter(None, lines), outer.f_lineno)), inputs)
 
     def _on_event(self, frame: FrameType, event: str, result: object) -> None:
         code, running = frame.f_code, self._running.get(frame)

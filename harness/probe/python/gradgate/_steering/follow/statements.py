@@ -56,6 +56,17 @@ class Statement(NamedTuple):
     sets: tuple[Variable, ...]
     literals: tuple[Literal, ...]
     lines: dict[str, int]  # Of each keyword, and of each variable that is read.
+    defaults: dict[str, ast.expr]  # Of a function's parameters.
+
+    def default_for(self, parameter: str, value: float, frame: FrameType) -> Literal | None:
+        """The parameter's default, if it has this value. It is named as the variable that it is, if any."""
+        node = self.defaults.get(parameter)
+        for part, _ in _parts(node) if node else ():
+            variable = _variable(part)
+            held = variable.numbers_in(frame) if variable else numbers_of("", getattr(part, "value", None))
+            if name := next((name or parameter for name, number in held if number == value), None):
+                return Literal(name, value, getattr(part, "lineno", self.line))
+        return None
 
 
 def numbers_of(name: str, value: Any) -> list[tuple[str, float]]:
@@ -92,6 +103,14 @@ def _parts(node: ast.AST, name: str = "") -> Iterator[tuple[ast.AST, str]]:
                 yield from _parts(child, child.arg or name if isinstance(child, ast.keyword) else name)
 
 
+def _defaults(node: ast.stmt) -> dict[str, ast.expr]:
+    if not isinstance(node, _FUNCTIONS):
+        return {}
+    given = node.args
+    by_place = zip(reversed([*given.posonlyargs, *given.args]), reversed(given.defaults))
+    return {each.arg: default for each, default in [*by_place, *zip(given.kwonlyargs, given.kw_defaults)] if default}
+
+
 def _statement(node: ast.stmt) -> Statement:
     reads, sets, literals, lines = [], [], [], {}
     for part, name in _parts(node):
@@ -104,7 +123,7 @@ def _statement(node: ast.stmt) -> Statement:
             reads += [variable] if not is_set or isinstance(node, ast.AugAssign) else []
         elif isinstance(part, ast.Constant) and type(part.value) is float and part.value % 1 > 0:
             literals += [Literal(name, part.value, part.lineno)] if name or isinstance(node, _FUNCTIONS) else []
-    return Statement(node.lineno, tuple(dict.fromkeys(reads)), tuple(sets), tuple(literals), lines)
+    return Statement(node.lineno, tuple(dict.fromkeys(reads)), tuple(sets), tuple(literals), lines, _defaults(node))
 
 
 @cache
@@ -117,7 +136,8 @@ def statements_of(file: str) -> dict[int, Statement]:
         found = {}
         for node in ast.walk(tree):  # From the outside in.
             if isinstance(node, ast.stmt):
-                found.update(dict.fromkeys(range(node.lineno, (node.end_lineno or node.lineno) + 1), _statement(node)))
+                first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+                found.update(dict.fromkeys(range(first, (node.end_lineno or node.lineno) + 1), _statement(node)))
     except (SyntaxError, ValueError, RecursionError):  # Code may be compiled under the name of any file.
         return {}
     return found
