@@ -55,8 +55,10 @@ void compare(const gradgate::testing::Sandbox& sandbox, const std::string& scrip
 int main(int argc, char** argv) {
   const gradgate::testing::Sandbox sandbox;
   const std::string earlier = argc > 1 ? argv[1] : "";
-  sandbox.write("example.py", read_file(gradgate::testing::source_path("scenarios/example/train.py")));
-  sandbox.write("large.py", large_training);
+  // Gloo's threads abort a bare run if Python ends before they have freed their last collective.
+  const std::string pause = "\nimport time\ntime.sleep(0.05)\n";
+  sandbox.write("example.py", read_file(gradgate::testing::source_path("scenarios/example/train.py")) + pause);
+  sandbox.write("large.py", large_training + pause);
   compare(sandbox, "example.py", earlier, argc > 2 ? std::stoi(argv[2]) : 3);
   if (argc <= 3) compare(sandbox, "large.py", earlier, 1);
 }
