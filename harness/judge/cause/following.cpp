@@ -17,11 +17,17 @@ namespace {
 
 using Node = Values::Node;
 
+/// An empty one for a rank that did not get there.
+const RankStep& step_on(const RankTrace& rank, std::int64_t step) {
+  static const RankStep none;
+  const auto found = rank.steps.find(step);
+  return found == rank.steps.end() ? none : found->second;
+}
+
 /// Whether each rank of both runs has the same rows in the same micro-batches.
 bool are_aligned(const FollowedStep& followed) {
   const auto split_of = [&](const RankTrace& rank) {
-    const auto found = rank.steps.find(followed.step);
-    const RankStep step = found == rank.steps.end() ? RankStep{} : found->second;
+    const RankStep& step = step_on(rank, followed.step);
     return std::pair(step.rows, step.passes);
   };
   return std::ranges::equal(followed.reference.ranks, followed.candidate.ranks, {}, split_of, split_of);
@@ -30,10 +36,7 @@ bool are_aligned(const FollowedStep& followed) {
 RowSharing sharing_of(const Trace& trace, const FollowedStep& followed) {
   std::vector<std::vector<std::string>> rows;
   std::ptrdiff_t total = 0;
-  for (const RankTrace& rank : trace.ranks) {
-    const auto found = rank.steps.find(followed.step);
-    total += std::ssize(rows.emplace_back(found == rank.steps.end() ? RankStep{}.rows : found->second.rows));
-  }
+  for (const RankTrace& rank : trace.ranks) total += std::ssize(rows.emplace_back(step_on(rank, followed.step).rows));
   std::vector<int> groups;
   for (const auto& own : rows) {
     // Where all have the same rows, only their number tells how many ranks share each.

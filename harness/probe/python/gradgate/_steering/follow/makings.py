@@ -38,8 +38,10 @@ class Makings:
 
     def note_assignment(self, _: Module, __: str, weight: Tensor) -> None:
         """A tie runs no operator. A library assigns weights for reasons of its own, such as sharding."""
+        if not self.is_open:
+            return
         caller = next(each for each in frames() if each.f_globals.get("__name__") != Module.__module__)
-        if self.is_open and not is_installed(caller.f_code.co_filename):
+        if not is_installed(caller.f_code.co_filename):
             self.note("", place_among(frames()), [weight], [])
 
     def close(self, inventory: Inventory) -> None:
